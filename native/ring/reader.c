@@ -1,0 +1,178 @@
+#define _GNU_SOURCE
+#include "reader.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { STOP = MAX_PORTS, EVENTS = 64 };
+
+/*
+ * An adapter hands over a line in many small reads. They gather in one claimed record, which is committed when the wake
+ * policy says that a frame may be complete: so JavaScript runs once for the line, and sees it in one piece.
+ */
+struct port {
+  bool used, watched;
+  int fd;
+  struct ring ring;
+  uint32_t room, gathered;
+  double last_read_ms;
+};
+
+struct reader {
+  pthread_t thread;
+  pthread_mutex_t lock; /* Guards `ports` and `port_limit`. The thread holds it except while it waits. */
+  int epoll, stop;
+  void (*wake)(void *context, int port);
+  void *context;
+  int port_limit; /* No port at or above this has been used. */
+  struct port ports[MAX_PORTS];
+};
+
+static double monotonic_ms(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+/* A paused port leaves the epoll set altogether: a hang-up is reported even with no events asked for, and would spin. */
+static int watch(struct reader *reader, int number, bool wanted) {
+  struct port *port = &reader->ports[number];
+  struct epoll_event event = {.events = EPOLLIN, .data.u32 = (uint32_t)number};
+  if (port->watched == wanted) return 0;
+  int result = epoll_ctl(reader->epoll, wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, port->fd, &event);
+  port->watched = wanted && result == 0;
+  return result;
+}
+
+static void commit(struct reader *reader, int number) {
+  struct port *port = &reader->ports[number];
+  if (!port->gathered) return;
+  bool asleep = ring_commit(&port->ring, port->gathered, (uint32_t)number, port->last_read_ms);
+  port->gathered = 0;
+  if (asleep) reader->wake(reader->context, number);
+}
+
+static void end(struct reader *reader, int number, int reason) {
+  watch(reader, number, false);
+  commit(reader, number);
+  if (ring_end(&reader->ports[number].ring, reason)) reader->wake(reader->context, number);
+}
+
+static void read_port(struct reader *reader, int number, uint32_t events, double now_ms) {
+  struct port *port = &reader->ports[number];
+  if (!port->watched) return; /* Removed since the wait returned. */
+  if (!port->gathered && !(port->room = ring_claim(&port->ring))) {
+    watch(reader, number, false);
+    return;
+  }
+  uint8_t *into = ring_record(&port->ring, port->ring.claimed)->bytes + port->gathered;
+  ssize_t count = read(port->fd, into, port->room - port->gathered);
+  if (count <= 0) {
+    if (count == 0) end(reader, number, END_OF_FILE);
+    else if (errno != EAGAIN && errno != EINTR) end(reader, number, errno);
+    else if (events & (EPOLLHUP | EPOLLERR)) end(reader, number, END_OF_FILE);
+    return;
+  }
+  port->gathered += (uint32_t)count;
+  port->last_read_ms = now_ms;
+  uint32_t wake_length = port->ring.header->wake_length;
+  if (port->gathered == port->room || (wake_length && port->gathered >= wake_length) ||
+      ring_has_delimiter(&port->ring, into, (size_t)count))
+    commit(reader, number);
+}
+
+/* Commits what has gone quiet. Returns the time until the next port may, or -1 if no bytes are waiting. */
+static int commit_idle_ports(struct reader *reader, double now_ms) {
+  int timeout_ms = -1;
+  for (int number = 0; number < reader->port_limit; number++) {
+    struct port *port = &reader->ports[number];
+    if (!port->gathered) continue;
+    double left_ms = port->last_read_ms + port->ring.header->wake_idle_ms - now_ms;
+    if (left_ms <= 0) commit(reader, number);
+    else if (timeout_ms < 0 || left_ms < timeout_ms) timeout_ms = (int)left_ms + 1;
+  }
+  return timeout_ms;
+}
+
+static void *run(void *argument) {
+  struct reader *reader = argument;
+  struct epoll_event events[EVENTS];
+  bool stopping = false;
+  for (int timeout_ms = -1; !stopping;) {
+    int count = epoll_wait(reader->epoll, events, EVENTS, timeout_ms);
+    double now_ms = monotonic_ms();
+    pthread_mutex_lock(&reader->lock);
+    for (int i = 0; i < count; i++) {
+      if (events[i].data.u32 == STOP) stopping = true;
+      else read_port(reader, (int)events[i].data.u32, events[i].events, now_ms);
+    }
+    timeout_ms = commit_idle_ports(reader, now_ms);
+    pthread_mutex_unlock(&reader->lock);
+  }
+  return NULL;
+}
+
+static void release(struct reader *reader) {
+  close(reader->epoll);
+  close(reader->stop);
+  pthread_mutex_destroy(&reader->lock);
+  free(reader);
+}
+
+struct reader *reader_start(void (*wake)(void *context, int port), void *context) {
+  struct reader *reader = calloc(1, sizeof *reader);
+  if (!reader) return NULL;
+  reader->wake = wake;
+  reader->context = context;
+  pthread_mutex_init(&reader->lock, NULL);
+  reader->epoll = epoll_create1(EPOLL_CLOEXEC);
+  reader->stop = eventfd(0, EFD_CLOEXEC);
+  struct epoll_event event = {.events = EPOLLIN, .data.u32 = STOP};
+  int error = epoll_ctl(reader->epoll, EPOLL_CTL_ADD, reader->stop, &event) ? errno : 0;
+  if (!error) error = pthread_create(&reader->thread, NULL, run, reader);
+  if (!error) return reader;
+  release(reader);
+  errno = error;
+  return NULL;
+}
+
+int reader_add(struct reader *reader, int fd, struct ring ring) {
+  int number = 0, error = EMFILE;
+  pthread_mutex_lock(&reader->lock);
+  while (number < MAX_PORTS && reader->ports[number].used) number++;
+  if (number < MAX_PORTS) {
+    reader->ports[number] = (struct port){.fd = fd, .ring = ring};
+    error = watch(reader, number, true) ? errno : 0;
+    reader->ports[number].used = !error;
+    if (number >= reader->port_limit) reader->port_limit = number + 1;
+  }
+  pthread_mutex_unlock(&reader->lock);
+  errno = error;
+  return error ? -1 : number;
+}
+
+void reader_resume(struct reader *reader, int number) {
+  pthread_mutex_lock(&reader->lock);
+  struct port *port = &reader->ports[number];
+  if (port->used && !port->ring.header->ended && watch(reader, number, true)) end(reader, number, errno);
+  pthread_mutex_unlock(&reader->lock);
+}
+
+void reader_remove(struct reader *reader, int number) {
+  pthread_mutex_lock(&reader->lock);
+  watch(reader, number, false);
+  commit(reader, number);
+  reader->ports[number].used = false;
+  pthread_mutex_unlock(&reader->lock);
+}
+
+void reader_stop(struct reader *reader) {
+  eventfd_write(reader->stop, 1);
+  pthread_join(reader->thread, NULL);
+  release(reader);
+}

@@ -1,0 +1,61 @@
+export const NO_BYTES: Buffer = Buffer.alloc(0);
+
+/** Below this size a loop beats a call into the runtime, which first has to make a view. */
+const SHORT_COPY_BYTES = 96;
+
+/** Copies `source[start..end)` to `target` at `at`, and returns the index after it. The two must not overlap. */
+export function copyBytes(source: Uint8Array, start: number, end: number, target: Uint8Array, at: number): number {
+  if (end - start > SHORT_COPY_BYTES) {
+    target.set(new Uint8Array(source.buffer, source.byteOffset + start, end - start), at);
+    return at + end - start;
+  }
+  for (let i = start; i < end; i++) target[at++] = source[i];
+  return at;
+}
+
+/** Whether `bytes[start..end)` is exactly `expected`. */
+export function sameBytes(expected: Uint8Array, bytes: Uint8Array, start: number, end: number): boolean {
+  if (expected.length !== end - start) return false;
+  for (let i = expected.length - 1; i >= 0; i--) if (expected[i] !== bytes[start + i]) return false;
+  return true;
+}
+
+/** A copy that owns its memory. `Buffer.from` would pin a whole pool slab for as long as the copy is kept. */
+export function ownedCopy(bytes: Uint8Array, start = 0, end: number = bytes.length): Buffer {
+  if (start === end) return NO_BYTES;
+  const copy = Buffer.allocUnsafeSlow(end - start);
+  copyBytes(bytes, start, end, copy, 0);
+  return copy;
+}
+
+/** Where encoders write: call `reserve`, fill `bytes` from `length` on, then move `length` past what was written. */
+export interface ByteSink {
+  /** May be replaced by each call to `reserve`. */
+  bytes: Buffer;
+  length: number;
+  reserve(count: number): void;
+}
+
+/** A sink that grows as needed. Its user bounds it. */
+export class ByteBuilder implements ByteSink {
+  bytes: Buffer = NO_BYTES;
+  length = 0;
+
+  reserve(count: number): void {
+    if (this.length + count <= this.bytes.length) return;
+    const grown = Buffer.allocUnsafeSlow(Math.max(256, this.length + count, this.bytes.length * 2));
+    copyBytes(this.bytes, 0, this.length, grown, 0);
+    this.bytes = grown;
+  }
+
+  append(source: Uint8Array, start = 0, end: number = source.length): void {
+    this.reserve(end - start);
+    this.length = copyBytes(source, start, end, this.bytes, this.length);
+  }
+
+  /** Empties the builder, and gives back memory that one large item made it take. */
+  clear(): void {
+    this.length = 0;
+    if (this.bytes.length > 16384) this.bytes = NO_BYTES;
+  }
+}

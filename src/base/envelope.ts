@@ -1,0 +1,69 @@
+import { ByteBuilder, copyBytes } from './bytes.ts';
+import { BARE, ENVELOPED_BASE64, Message } from './message.ts';
+
+/** A series is a number below this, shown as six digits of base 36. */
+export const SERIES_LIMIT = 36 ** 6;
+
+export function seriesName(series: number): string {
+  return series.toString(36).padStart(6, '0');
+}
+
+const MAX_ENVELOPE_BYTES = 128;
+const CLOSING_BRACE = 0x7d;
+
+function writeDecimal(value: number, bytes: Buffer, at: number): number {
+  let end = at + 1;
+  for (let power = 10; power <= value; power *= 10) end++;
+  for (let i = end - 1; i >= at; i--) {
+    const rest = Math.floor(value / 10);
+    bytes[i] = 0x30 + (value - rest * 10);
+    value = rest;
+  }
+  return end;
+}
+
+/**
+ * Turns a stored reading into `{"ts":…,"seq":…,"series":"…","data":…}`. This happens on the way out, so that a time
+ * can still be corrected while the reading waits. The text on either side of `seq` seldom changes, and is kept.
+ */
+export class EnvelopeRenderer {
+  private readonly text = new ByteBuilder();
+  private readonly rendered = new Message();
+  private headMs = -1;
+  private headLength = 0;
+  private middleKey = -1;
+  private middle = Buffer.alloc(0);
+
+  /** `message` as subscribers see it: itself if it is bare, else a message that is valid until the next call. */
+  render(message: Message): Message {
+    if (message.form === BARE) return message;
+    const { text, rendered } = this;
+    text.length = this.headLength;
+    text.reserve(MAX_ENVELOPE_BYTES + message.end - message.start);
+    const bytes = text.bytes;
+    if (message.wallMs !== this.headMs) {
+      this.headMs = message.wallMs;
+      this.headLength = bytes.write(`{"ts":${message.wallMs},"seq":`, 0, 'latin1');
+    }
+    const middle = this.middleOf(message);
+    let at = writeDecimal(message.seq, bytes, this.headLength);
+    at = copyBytes(middle, 0, middle.length, bytes, at);
+    at = copyBytes(message.bytes, message.start, message.end, bytes, at);
+    bytes[at++] = CLOSING_BRACE;
+    rendered.assign(message);
+    rendered.form = BARE;
+    rendered.setPayload(bytes, 0, at);
+    return rendered;
+  }
+
+  private middleOf({ series, clockTrusted, form }: Message): Buffer {
+    const key = series * 8 + form * 2 + (clockTrusted ? 1 : 0);
+    if (key !== this.middleKey) {
+      const clock = clockTrusted ? '' : ',"clock":"unsynced"';
+      const encoding = form === ENVELOPED_BASE64 ? ',"encoding":"base64"' : '';
+      this.middleKey = key;
+      this.middle = Buffer.from(`,"series":"${seriesName(series)}"${clock}${encoding},"data":`);
+    }
+    return this.middle;
+  }
+}

@@ -1,0 +1,144 @@
+/**
+ * The kinds of value in the config file. Each feature builds the schema of its own table from these. After parsing,
+ * keys keep the names that users write; durations are milliseconds and sizes are bytes. A message follows the key's name.
+ */
+import * as v from 'valibot';
+import { filterProblem, levelProblem, topicProblem } from './topic.ts';
+
+export type Setting<T> = v.GenericSchema<unknown, T>;
+
+/** Settings that name a file, relative to the config file. */
+export interface FileSettings {
+  /** The absolute path. */
+  path: Setting<string>;
+  /** The text of the file, read when the config is; so a reload sees a file that changed as a setting that changed. */
+  contents: Setting<string>;
+}
+
+/** A setting read by `parse`, which returns undefined for a value that is not `expected`. */
+export function setting<T>(expected: string, parse: (input: unknown) => T | undefined): Setting<T> {
+  return v.pipe(
+    v.unknown(),
+    v.rawTransform(({ dataset, addIssue, NEVER }) => {
+      const value = parse(dataset.value);
+      if (value !== undefined) return value;
+      addIssue({ message: `is ${JSON.stringify(dataset.value)}, but must be ${expected}` });
+      return NEVER;
+    }),
+  );
+}
+
+function toNumber(input: unknown): number {
+  if (typeof input === 'string' && /^[+-]?(\d+([.,]\d{1,2}|\.\d+)?|0x[\da-f]+)$/i.test(input.trim())) {
+    return Number(input.replace(',', '.'));
+  }
+  return typeof input === 'number' ? input : NaN;
+}
+
+export const text: Setting<string> = setting('text in quotes', (input) =>
+  typeof input === 'string' || typeof input === 'number' ? String(input) : undefined,
+);
+
+export const flag: Setting<boolean> = setting('true or false', (input) => {
+  const word = typeof input === 'string' ? input.trim().toLowerCase() : input;
+  return word === true || word === 'true' ? true : word === false || word === 'false' ? false : undefined;
+});
+
+export const number: Setting<number> = setting('a number', (input) =>
+  Number.isFinite(toNumber(input)) ? toNumber(input) : undefined,
+);
+
+export function integer(min: number, max: number): Setting<number> {
+  return setting(`a whole number from ${min} to ${max}`, (input) => {
+    const value = toNumber(input);
+    return Number.isInteger(value) && value >= min && value <= max ? value : undefined;
+  });
+}
+
+export function keyword<const Word extends string>(words: readonly Word[]): Setting<Word> {
+  return setting(`one of ${words.map((word) => `"${word}"`).join(', ')}`, (input) =>
+    words.find((word) => word === String(input).trim().toLowerCase()),
+  );
+}
+
+function withUnit(input: unknown, units: Readonly<Record<string, number>>): number | undefined {
+  const [, amount, unit] = /^([\d.,]+)\s*([a-z]*)$/.exec(String(input).trim().toLowerCase()) ?? [];
+  if (Number.isNaN(toNumber(amount))) return undefined;
+  if (toNumber(amount) === 0) return 0;
+  return Object.hasOwn(units, unit) ? Math.round(toNumber(amount) * units[unit]) : undefined;
+}
+
+const MS = { ms: 1, s: 1e3, m: 60e3, min: 60e3, h: 3600e3, d: 86400e3 };
+const BYTES = { '': 1, b: 1, kb: 2 ** 10, kib: 2 ** 10, mb: 2 ** 20, mib: 2 ** 20, gb: 2 ** 30, gib: 2 ** 30 };
+
+export const parseDuration = (input: unknown): number | undefined => withUnit(input, MS);
+export const parseSize = (input: unknown): number | undefined => withUnit(input, BYTES);
+
+export const duration: Setting<number> = setting('a time with its unit, such as "500ms", "30s" or "7d"', parseDuration);
+
+/** A duration that something is repeated at or waits for, so never zero. */
+export const interval: Setting<number> = v.pipe(duration, v.minValue(1, 'must be more than zero'));
+
+export function size(min = 1, max: number = Number.MAX_SAFE_INTEGER): Setting<number> {
+  return v.pipe(
+    setting('a size such as "64KB" or "256MB"', parseSize),
+    v.minValue(min, `must be at least ${min} bytes`),
+    v.maxValue(max, `must be at most ${max} bytes`),
+  );
+}
+
+/** Text that `problem` has nothing against. */
+export function checkedText(problem: (value: string) => string | undefined): Setting<string> {
+  return v.pipe(
+    text,
+    v.check(
+      (value) => problem(value) === undefined,
+      ({ input }) => `is ${JSON.stringify(input)}, which ${problem(input)}`,
+    ),
+  );
+}
+
+export const name: Setting<string> = checkedText(levelProblem);
+export const topic: Setting<string> = checkedText(topicProblem);
+export const filter: Setting<string> = checkedText(filterProblem);
+
+/** A list, where a lone value stands for a list of one. */
+export function list<T>(item: Setting<T>): Setting<T[]> {
+  return v.pipe(
+    v.unknown(),
+    v.transform((input): unknown[] => (Array.isArray(input) ? input : [input])),
+    v.array(item),
+  );
+}
+
+function editDistance(a: string, b: string): number {
+  let row = Array.from({ length: b.length + 1 }, (_, j) => j);
+  for (let i = 0; i < a.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < b.length; j++) next.push(Math.min(next[j] + 1, row[j + 1] + 1, row[j] + Number(a[i] !== b[j])));
+    row = next;
+  }
+  return row[b.length];
+}
+
+/** The known word that `word` was most likely meant to be. */
+export function nearest(word: string, known: readonly string[]): string {
+  const typed = word.slice(0, 64).toLowerCase();
+  const cost = (other: string): number => editDistance(typed, other) - (typed.startsWith(other) ? other.length : 0);
+  return known.reduce((best, other) => (cost(other) < cost(best) ? other : best));
+}
+
+/** A TOML table, in which an unknown key is an error. */
+export function table<const Entries extends v.ObjectEntries>(
+  entries: Entries,
+): Setting<v.InferOutput<v.StrictObjectSchema<Entries, undefined>>> {
+  return v.pipe(
+    v.unknown(),
+    v.check((input) => !Array.isArray(input), 'must be one table: write its name in single brackets'),
+    v.strictObject(entries, (issue) => {
+      if (issue.expected === 'Object') return 'must be a table of keys';
+      if (issue.expected !== 'never') return 'is missing';
+      return `is not a known key. Did you mean "${nearest(String(issue.input), Object.keys(entries))}"?`;
+    }),
+  );
+}

@@ -1,0 +1,68 @@
+/** A topic name in both of its forms, so that neither is made again for each message. */
+export class Topic {
+  readonly name: string;
+  readonly bytes: Buffer;
+
+  /** `name` must have passed `topicProblem`. */
+  constructor(name: string) {
+    this.name = name;
+    this.bytes = Buffer.allocUnsafeSlow(Buffer.byteLength(name));
+    this.bytes.write(name);
+  }
+}
+
+const MAX_TOPIC_BYTES = 65535;
+/** Bounds the depth of the routing tree, which is walked recursively. */
+const MAX_LEVELS = 200;
+
+function textProblem(text: string): string | undefined {
+  if (text === '') return 'is empty'; // [MQTT-4.7.3-1]
+  if (text.includes('\0')) return 'contains a null character'; // [MQTT-4.7.3-2]
+  if (/\p{Surrogate}/u.test(text)) return 'is not valid Unicode';
+  if (text.length < MAX_LEVELS) return undefined;
+  if (Buffer.byteLength(text) > MAX_TOPIC_BYTES) return `is longer than ${MAX_TOPIC_BYTES} bytes`; // [MQTT-4.7.3-3]
+  return text.split('/').length > MAX_LEVELS ? `has more than ${MAX_LEVELS} levels` : undefined;
+}
+
+/** Why `name` cannot be published to, in words that follow "the topic"; undefined if it can. */
+export function topicProblem(name: string): string | undefined {
+  return /[+#]/.test(name) ? 'contains a wildcard (+ or #)' : textProblem(name); // [MQTT-3.3.2-2]
+}
+
+/** Why `name` cannot be one level of a topic, such as a device's name. */
+export function levelProblem(name: string): string | undefined {
+  if (name.includes('/')) return 'contains a slash';
+  return /\p{Control}/u.test(name) ? 'contains a control character' : topicProblem(name);
+}
+
+/** Why `filter` cannot be subscribed to. */
+export function filterProblem(filter: string): string | undefined {
+  if (/[^/]#|#[^]/.test(filter)) return 'has a # that is not the whole last level'; // [MQTT-4.7.1-1]
+  if (/[^/]\+|\+[^/]/.test(filter)) return 'has a + that is not a whole level'; // [MQTT-4.7.1-2]
+  return textProblem(filter);
+}
+
+export function matches(filter: string, name: string): boolean {
+  if (name[0] === '$' && (filter[0] === '+' || filter[0] === '#')) return false; // [MQTT-4.7.2-1]
+  const wanted = filter.split('/');
+  const levels = name.split('/');
+  for (let i = 0; i < wanted.length; i++) {
+    if (wanted[i] === '#') return true;
+    if (i >= levels.length || (wanted[i] !== '+' && wanted[i] !== levels[i])) return false;
+  }
+  return wanted.length === levels.length;
+}
+
+export function matchesAny(filters: readonly string[], name: string): boolean {
+  return filters.some((filter) => matches(filter, name));
+}
+
+/** Whether some topic matches both filters. */
+export function overlap(first: string, second: string): boolean {
+  const [a, b] = [first.split('/'), second.split('/')];
+  for (let i = 0; i < Math.max(a.length, b.length); i++) {
+    if (a[i] === '#' || b[i] === '#') return true;
+    if (i >= a.length || i >= b.length || (a[i] !== b[i] && a[i] !== '+' && b[i] !== '+')) return false;
+  }
+  return true;
+}

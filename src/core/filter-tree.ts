@@ -1,0 +1,52 @@
+class Node<Item> {
+  children: Map<string, Node<Item>> | undefined;
+  items: Set<Item> | undefined;
+}
+
+/** Items by topic filter. Finding those that match a topic costs its levels, not the number of filters. */
+export class FilterTree<Item> {
+  private readonly root = new Node<Item>();
+
+  add(filter: string, item: Item): void {
+    let node = this.root;
+    for (const level of filter.split('/')) {
+      const child = node.children?.get(level) ?? new Node();
+      (node.children ??= new Map()).set(level, child);
+      node = child;
+    }
+    (node.items ??= new Set()).add(item);
+  }
+
+  remove(filter: string, item: Item): void {
+    prune(this.root, filter.split('/'), 0, item);
+  }
+
+  matching(topic: string): Item[] {
+    const found: Item[] = [];
+    collect(this.root, topic.split('/'), 0, found);
+    return found;
+  }
+}
+
+/** Removes the item, and returns whether that left the node empty. */
+function prune<Item>(node: Node<Item>, levels: string[], depth: number, item: Item): boolean {
+  if (depth === levels.length) {
+    node.items?.delete(item);
+  } else {
+    const child = node.children?.get(levels[depth]);
+    if (child !== undefined && prune(child, levels, depth + 1, item)) node.children?.delete(levels[depth]);
+  }
+  return !node.items?.size && !node.children?.size;
+}
+
+function collect<Item>(node: Node<Item> | undefined, levels: string[], depth: number, found: Item[]): void {
+  if (node === undefined) return;
+  const wildcardsMatch = depth > 0 || levels[0][0] !== '$'; // [MQTT-4.7.2-1]
+  if (wildcardsMatch) for (const item of node.children?.get('#')?.items ?? []) found.push(item);
+  if (depth === levels.length) {
+    for (const item of node.items ?? []) found.push(item);
+    return;
+  }
+  collect(node.children?.get(levels[depth]), levels, depth + 1, found);
+  if (wildcardsMatch) collect(node.children?.get('+'), levels, depth + 1, found);
+}

@@ -1,0 +1,198 @@
+import { Counts } from '../base/counts.ts';
+import type { Message } from '../base/message.ts';
+import { Queue } from '../base/queue.ts';
+import type { Topic } from '../base/topic.ts';
+import { MessageReader, type MessageSource } from './message-reader.ts';
+import { isFromElsewhere, type SavedChannel, type Selection } from './stream-state.ts';
+
+export interface ChannelSource extends MessageSource {
+  readonly nextOffset: number;
+  takersOf(topic: Topic): readonly Channel[];
+  /** Says that the channel's cursor or counts have to be stored. */
+  onMoved(channel: Channel): void;
+}
+
+const UNSETTLED = 'unsettled';
+const DELIVERED = 'delivered';
+
+/**
+ * A named, stored cursor on a stream. Its user takes messages with `next`, and settles each by its ticket, in any
+ * order. The cursor moves over those settled without a gap, and only then are they counted: so what is stored always
+ * agrees with what a restart repeats. The user bounds how many are out at once.
+ */
+export class Channel {
+  readonly name: string;
+  selection: Selection;
+  /** Stored with the cursor, for the channel's user. */
+  settings: unknown;
+  cursor: number;
+  accepted: number;
+  delivered: number;
+  readonly dropped: Counts;
+  /** Called when `next`, having returned nothing, may have more. */
+  onReadable: () => void = () => {};
+
+  private reader: MessageReader | undefined;
+  private loading: MessageReader | undefined;
+  private counting: MessageReader | undefined;
+  /** For each message that is out, oldest first: its offset, and DELIVERED, UNSETTLED or why it was dropped. */
+  private readonly offsets = new Queue<number>();
+  private readonly outcomes = new Queue<string>();
+  private firstTicket = 0;
+  /** Why messages that were due might turn out not to be there. */
+  private lossReason = 'damaged';
+
+  constructor(
+    private readonly stream: ChannelSource,
+    saved: SavedChannel,
+  ) {
+    this.name = saved.name;
+    this.selection = { filters: saved.filters, origin: saved.origin };
+    this.settings = saved.settings;
+    this.cursor = saved.cursor;
+    this.accepted = saved.accepted;
+    this.delivered = saved.delivered;
+    this.dropped = new Counts(saved.dropped);
+  }
+
+  get pending(): number {
+    return this.accepted - this.delivered - this.dropped.total;
+  }
+
+  /** How many messages lie between the cursor and the next one to be taken. */
+  get outstanding(): number {
+    return this.offsets.length;
+  }
+
+  /** The ticket of the message that `next` last returned. Tickets count up by one, and are never used again. */
+  get lastTicket(): number {
+    return this.firstTicket + this.offsets.length - 1;
+  }
+
+  /** Whether it no longer needs any message before `offset`. */
+  isDoneBefore(offset: number): boolean {
+    return this.cursor >= offset || (this.pending === 0 && this.counting === undefined);
+  }
+
+  /** The next due message, valid until the next call and never across an `await`; or undefined, for now. */
+  next(): Message | undefined {
+    const reader = (this.reader ??= new MessageReader(this.stream, this.cursor));
+    if (this.loading === reader) return undefined;
+    for (let message = reader.next(); message !== undefined; message = reader.next()) {
+      if (!this.isDue(message)) continue;
+      this.offsets.push(message.offset);
+      this.outcomes.push(UNSETTLED);
+      return message;
+    }
+    if (reader.needsLoad()) this.load(reader);
+    else if (reader.records.isAtEnd()) this.reconcile();
+    if (this.offsets.length === 0) this.cursor = reader.offset;
+    return undefined;
+  }
+
+  acknowledge(ticket: number): void {
+    this.settle(ticket, DELIVERED);
+  }
+
+  drop(ticket: number, reason: string): void {
+    this.settle(ticket, reason);
+  }
+
+  /** Goes back to the cursor, so that what is out will be taken again. Its tickets no longer count. */
+  rewind(): void {
+    this.firstTicket += this.offsets.length;
+    this.offsets.clear();
+    this.outcomes.clear();
+    this.reader = undefined;
+  }
+
+  /** Moves the cursor, either way. What is due from there on is counted in the background. */
+  seek(offset: number): void {
+    const end = this.stream.nextOffset;
+    this.rewind();
+    this.cursor = Math.min(offset, end);
+    this.accepted -= this.pending;
+    this.counting = undefined;
+    if (this.cursor < end) void this.count(end);
+    this.stream.onMoved(this);
+  }
+
+  /** Counts `message` as dropped if it was still to be taken. For the oldest messages, in order, before they are removed. */
+  lose(message: Message, reason: string): void {
+    if (!this.miss(message, reason)) return;
+    if (this.reader !== undefined) this.reader.offset = message.offset + 1;
+    if (this.offsets.length === 0) this.cursor = message.offset + 1;
+  }
+
+  /** The same for a message that is gone from the middle of the log. Returns whether it was counted. */
+  miss(message: Message, reason: string): boolean {
+    this.lossReason = reason;
+    if (message.offset < (this.reader?.offset ?? this.cursor) || !this.isDue(message)) return false;
+    this.dropped.add(reason);
+    this.stream.onMoved(this);
+    return true;
+  }
+
+  save(): SavedChannel {
+    const { name, cursor, accepted, delivered, settings } = this;
+    const uncounted = this.counting !== undefined;
+    return { name, ...this.selection, cursor, accepted, delivered, dropped: this.dropped.toJSON(), uncounted, settings };
+  }
+
+  /** Stops its work in the background. */
+  close(): void {
+    this.rewind();
+    this.counting = undefined;
+    this.onReadable = () => {};
+  }
+
+  private isDue(message: Message): boolean {
+    return this.stream.takersOf(message.topic).includes(this) && isFromElsewhere(this.selection, message);
+  }
+
+  private settle(ticket: number, outcome: string): void {
+    const { offsets, outcomes } = this;
+    const index = ticket - this.firstTicket;
+    if (index < 0 || outcomes.at(index) !== UNSETTLED) return;
+    outcomes.set(index, outcome);
+    if (index > 0) return;
+    for (let first = outcomes.at(0); first !== undefined && first !== UNSETTLED; first = outcomes.at(0)) {
+      if (first === DELIVERED) this.delivered++;
+      else this.dropped.add(first);
+      outcomes.shift();
+      offsets.shift();
+      this.firstTicket++;
+    }
+    this.cursor = offsets.at(0) ?? this.reader?.offset ?? this.cursor;
+    this.stream.onMoved(this);
+  }
+
+  private load(reader: MessageReader): void {
+    this.loading = reader;
+    void reader.records.load().then(() => {
+      if (this.loading === reader) this.loading = undefined;
+      this.onReadable();
+    });
+  }
+
+  /** At the end of the log all that is pending is out. Any other count comes of records that were lost. */
+  private reconcile(): void {
+    const missing = this.pending - this.offsets.length;
+    if (missing === 0 && this.counting === undefined) return;
+    if (missing > 0 && this.counting === undefined) this.dropped.add(this.lossReason, missing);
+    else this.accepted -= missing;
+    this.counting = undefined;
+    this.stream.onMoved(this);
+  }
+
+  private async count(end: number): Promise<void> {
+    const reader = (this.counting = new MessageReader(this.stream, this.cursor));
+    await reader.scan((message) => {
+      if (this.counting === reader && this.isDue(message)) this.accepted++;
+      return this.counting === reader;
+    }, end);
+    if (this.counting !== reader) return;
+    this.counting = undefined;
+    this.stream.onMoved(this);
+  }
+}

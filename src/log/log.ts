@@ -1,0 +1,153 @@
+import type { Timer } from '../base/clock.ts';
+import type { LogContext, Syncable } from './context.ts';
+import { seal } from './record.ts';
+import { listSegments, type Segment } from './segments.ts';
+import { type Block, Tail } from './tail.ts';
+import { Writer, type WriterTarget } from './writer.ts';
+
+/** Records gather this long before they are written: well inside the promised 100 ms. */
+const WRITE_DELAY_MS = 60;
+/** The longest that anything stays unsynced. */
+const SYNC_DELAY_MS = 30_000;
+/** As the unsynced bytes grow past these, a write starts, then a sync, then sources pause, then records are given up. */
+const EAGER_WRITE_BYTES = 256 * 1024;
+const EAGER_SYNC_BYTES = 2 * 2 ** 20;
+const CONGESTED_BYTES = 5 * 2 ** 20;
+const MAX_TAIL_BYTES = 8 * 2 ** 20;
+/** A disk that finishes nothing for this long is stalled, not slow, and live traffic stops waiting for it. */
+const STALL_MS = 1000;
+
+/** An append-only sequence of records. Appending never waits: the disk catches up behind it. */
+export class Log implements Syncable, WriterTarget {
+  readonly tail: Tail;
+  readonly salt: number;
+  readonly writer: Writer;
+  /** Called after each sync. */
+  afterSync: () => void = () => {};
+
+  private segmentStart: number;
+  private eagerSyncAt: number;
+  private writeTimer: Timer | undefined;
+  private syncTimer: Timer | undefined;
+
+  private constructor(
+    readonly context: LogContext,
+    readonly folder: string,
+    readonly segments: Segment[],
+  ) {
+    const last = segments.at(-1);
+    this.salt = last?.salt ?? Math.floor(context.random() * 2 ** 32);
+    this.tail = new Tail(last === undefined ? 0 : last.start + last.size);
+    this.writer = new Writer(this);
+    this.segmentStart = this.tail.end;
+    this.eagerSyncAt = this.tail.end + EAGER_SYNC_BYTES;
+  }
+
+  /** New records go to a new segment: the last one's end may be torn. */
+  static async open(context: LogContext, folder: string): Promise<Log> {
+    const segments = await listSegments(context.disk, folder);
+    const last = segments.at(-1);
+    try {
+      // What a crashed process wrote may be in the page cache only, and from here on it counts as synced.
+      const file = last && (await context.disk.open(last.path));
+      await file?.sync().finally(() => file.close());
+    } catch {
+      // It must always start. Reading or writing will report what is wrong with the disk.
+    }
+    return new Log(context, folder, segments);
+  }
+
+  /** The position of the oldest record. */
+  get start(): number {
+    return this.segments.length > 0 ? this.segments[0].start : this.tail.start;
+  }
+
+  get sizeBytes(): number {
+    return this.tail.end - this.start;
+  }
+
+  /** The size of the segment that records now go to. */
+  get segmentBytes(): number {
+    return this.tail.end - this.segmentStart;
+  }
+
+  /** Whether the disk is so far behind that the owner must refuse records, or `abandonOldest`. */
+  isTailFull(): boolean {
+    return this.tail.end - Math.max(this.writer.synced, this.tail.start) > MAX_TAIL_BYTES;
+  }
+
+  /** Whether sources should wait for a disk that is working, but slower than they are. */
+  isCongested(): boolean {
+    const { writer } = this;
+    if (this.tail.end - writer.synced < CONGESTED_BYTES || writer.failure !== undefined) return false;
+    return this.context.clock.monotonicMs() - writer.progressMs < STALL_MS;
+  }
+
+  /** Room for a record of up to `length` bytes, at `block.length`. */
+  claim(length: number): Block {
+    return this.tail.claim(length);
+  }
+
+  /** Appends the record that was written to the claim. */
+  commit(block: Block, length: number): void {
+    seal(block, block.length, length, this.salt);
+    this.tail.commit(block, length);
+    this.context.totals.appends++;
+    if (this.writeTimer === undefined || this.syncTimer === undefined) this.startTimers();
+    if (this.tail.end - this.writer.written > EAGER_WRITE_BYTES) this.writer.write();
+    if (this.tail.end > this.eagerSyncAt) this.sync();
+  }
+
+  startSegment(): void {
+    this.tail.breakSegment();
+    this.segmentStart = this.tail.end;
+  }
+
+  sync(done: (stored: boolean) => void = () => {}): void {
+    this.eagerSyncAt = this.tail.end + EAGER_SYNC_BYTES;
+    this.writer.sync(done);
+  }
+
+  /** Makes room in a full tail by giving up records that the disk never took. Returns them. */
+  abandonOldest(): Block | undefined {
+    if (this.writer.failure === undefined) this.writer.fail(new Error('the disk has stopped answering'));
+    return this.tail.abandonOldest();
+  }
+
+  /** Removes the oldest segment, which must not be the one being written. */
+  async removeOldest(): Promise<void> {
+    await this.context.disk.remove(this.segments[0].path);
+    this.segments.shift();
+  }
+
+  onSynced(): void {
+    this.tail.trim(this.writer.synced);
+    if (this.writer.synced === this.tail.end) this.rest();
+    this.afterSync();
+  }
+
+  async close(): Promise<void> {
+    await this.writer.close();
+    this.rest();
+  }
+
+  private startTimers(): void {
+    const { clock, unsynced } = this.context;
+    unsynced.add(this);
+    this.writeTimer ??= clock.after(WRITE_DELAY_MS, () => {
+      this.writeTimer = undefined;
+      this.writer.write();
+    });
+    this.syncTimer ??= clock.after(SYNC_DELAY_MS, () => {
+      this.syncTimer = undefined;
+      this.sync();
+    });
+  }
+
+  private rest(): void {
+    this.context.unsynced.delete(this);
+    this.writeTimer?.cancel();
+    this.syncTimer?.cancel();
+    this.writeTimer = this.syncTimer = undefined;
+  }
+}

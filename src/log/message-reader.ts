@@ -1,0 +1,72 @@
+import { Message } from '../base/message.ts';
+import type { Log } from './log.ts';
+import { readMessageRecord } from './message-record.ts';
+import { Reader } from './reader.ts';
+import { MESSAGE, recordKind, recordLength, recordOffset } from './record.ts';
+import { searchSegments } from './segments.ts';
+import type { OffsetRange } from './stream-state.ts';
+
+export interface MessageSource {
+  readonly log: Log;
+  readonly voids: readonly OffsetRange[];
+}
+
+/** Walks a stream's messages in order of offset, each once. */
+export class MessageReader {
+  readonly records: Reader;
+  private readonly message = new Message();
+  /** Whether it stopped at a message that nobody may see until it is synced. */
+  private held = false;
+
+  /** `offset` is the lowest that it will return, and moves on as it reads. */
+  constructor(
+    private readonly source: MessageSource,
+    public offset: number,
+  ) {
+    const { log } = source;
+    const block = log.tail.blocks.findLast((block) => block.length > 0 && recordOffset(block, 0) <= offset);
+    const after = searchSegments(log.segments, ({ firstOffset }) => firstOffset > offset);
+    this.records = new Reader(log, block?.start ?? (after > 0 ? log.segments[after - 1].start : log.start));
+  }
+
+  /** The next message, valid until the next call and never across an `await`; undefined if none is at hand. */
+  next(): Message | undefined {
+    const { records, message } = this;
+    const { log, voids } = this.source;
+    this.held = false;
+    while (records.next()) {
+      const { page, at } = records;
+      const offset = recordOffset(page, at);
+      if (offset < this.offset || recordKind(page, at) !== MESSAGE) continue;
+      readMessageRecord(page, at, log.context.topics, message);
+      if (message.exactlyOnce && records.position > log.writer.synced) {
+        records.position -= recordLength(page, at);
+        this.held = true;
+        break;
+      }
+      this.offset = offset + 1;
+      if (message.batchSize === 0 || !isVoid(voids, offset)) return message;
+    }
+    return undefined;
+  }
+
+  /** After `next` returned nothing: whether there is more on the disk, for which `records.load` must be called. */
+  needsLoad(): boolean {
+    return !this.held && !this.records.isAtEnd();
+  }
+
+  /** Calls `visit` for each message that is there now, before offset `end`, until it returns false. */
+  async scan(visit: (message: Message) => boolean | void, end = Infinity): Promise<void> {
+    while (this.offset < end) {
+      const message = this.next();
+      if (message !== undefined) {
+        if (message.offset >= end || visit(message) === false) return;
+      } else if (this.needsLoad()) await this.records.load();
+      else return;
+    }
+  }
+}
+
+function isVoid(voids: readonly OffsetRange[], offset: number): boolean {
+  return voids.some(([first, end]) => offset >= first && offset < end);
+}

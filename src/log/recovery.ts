@@ -1,0 +1,108 @@
+import { Message } from '../base/message.ts';
+import { matchesAny, type Topic } from '../base/topic.ts';
+import { LEASE, type SavedCounters } from './counters.ts';
+import type { Log } from './log.ts';
+import { MIN_MESSAGE_RECORD_BYTES, readMessageRecord } from './message-record.ts';
+import { Reader } from './reader.ts';
+import { MESSAGE, type Page, recordKind, recordOffset, STATE } from './record.ts';
+import { Repeats } from './repeats.ts';
+import { readState } from './state-record.ts';
+import { isFromElsewhere, type OffsetRange, type SavedChannel, type StreamState } from './stream-state.ts';
+
+/**
+ * A stream's state, replayed from its last whole state record. That is at the head of the last segment, so starting
+ * takes no longer for a long backlog.
+ *
+ *   Found                                Done
+ *   a torn tail, zeros, a flipped byte   those bytes are skipped; counters jump past all that they could have held
+ *   a damaged cursor                     the one before it stands: messages repeat, and none is skipped
+ *   a damaged whole state                the replay starts in an earlier segment
+ *   no counters at all                   a new series
+ *   part of a batch                      the whole batch is void
+ *   a record twice (after a failed sync) the second is skipped
+ */
+export class Recovery {
+  counters: SavedCounters | undefined;
+  readonly channels = new Map<string, SavedChannel>();
+  repeats = new Repeats();
+  voids: OffsetRange[] = [];
+  /** No offset from this one on was ever issued. */
+  issuedBelow = 0;
+  /** Whether something may be missing, such as a channel. */
+  damaged = false;
+
+  private foundWhole = false;
+  private batch: { range: OffsetRange; found: number } | undefined;
+  private readonly message = new Message();
+  private readonly takers = new Map<Topic, SavedChannel[]>();
+
+  private constructor(private readonly log: Log) {}
+
+  static async of(log: Log): Promise<Recovery> {
+    const { segments } = log;
+    for (let count = 1; ; count *= 2) {
+      const recovery = new Recovery(log);
+      await recovery.replay(segments.at(-count)?.start ?? log.start);
+      if (recovery.foundWhole || count >= segments.length) return recovery;
+    }
+  }
+
+  private async replay(position: number): Promise<void> {
+    const reader = new Reader(this.log, position);
+    await reader.scan((page, at) => this.onRecord(page, at));
+    this.endBatch();
+    // Each segment's first offset is in its name, and so outlives even the loss of all its contents.
+    const last = this.log.segments.at(-1);
+    this.damaged = reader.damagedBytes > 0 || (last !== undefined && (!this.foundWhole || last.size === 0));
+    this.issuedBelow = Math.max(this.issuedBelow, last?.firstOffset ?? 0, this.counters?.leaseEnd ?? 0);
+    if (!this.damaged) return;
+    this.issuedBelow += LEASE + Math.ceil(reader.damagedBytes / MIN_MESSAGE_RECORD_BYTES);
+  }
+
+  private onRecord(page: Page, at: number): void {
+    if (recordOffset(page, at) < this.issuedBelow) return;
+    this.issuedBelow = recordOffset(page, at);
+    if (recordKind(page, at) === STATE) this.onState(readState(page, at) as StreamState);
+    if (recordKind(page, at) !== MESSAGE) return;
+
+    const { message } = this;
+    this.issuedBelow++;
+    readMessageRecord(page, at, this.log.context.topics, message);
+    if (message.repeatScope !== '') this.repeats.add(message.repeatScope, message.repeatId);
+    for (const channel of this.takersOf(message.topic)) if (isFromElsewhere(channel, message)) channel.accepted++;
+    if (message.batchSize === 0) return;
+    const first = message.offset - message.batchIndex;
+    if (this.batch?.range[0] !== first) this.endBatch();
+    (this.batch ??= { range: [first, first + message.batchSize], found: 0 }).found++;
+  }
+
+  private onState(state: StreamState): void {
+    if (state.whole) {
+      this.foundWhole = true;
+      this.channels.clear();
+      this.repeats = new Repeats(state.repeats);
+      this.voids = state.voids ?? [];
+    }
+    this.counters = state.counters ?? this.counters;
+    for (const channel of state.channels ?? []) this.channels.set(channel.name, channel);
+    for (const name of state.removedChannels ?? []) this.channels.delete(name);
+    this.takers.clear();
+  }
+
+  private takersOf(topic: Topic): SavedChannel[] {
+    let takers = this.takers.get(topic);
+    if (takers === undefined) {
+      takers = [...this.channels.values()].filter(({ filters }) => matchesAny(filters, topic.name));
+      this.takers.set(topic, takers);
+    }
+    return takers;
+  }
+
+  private endBatch(): void {
+    const { batch } = this;
+    this.batch = undefined;
+    if (batch === undefined || batch.found === batch.range[1] - batch.range[0]) return;
+    this.voids.push(batch.range);
+    for (const channel of this.channels.values()) channel.uncounted = true;
+  }
+}

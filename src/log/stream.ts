@@ -1,0 +1,269 @@
+import type { Timer } from '../base/clock.ts';
+import { BARE, Message } from '../base/message.ts';
+import { matchesAny, type Topic } from '../base/topic.ts';
+import { Channel, type ChannelSource } from './channel.ts';
+import type { LogContext } from './context.ts';
+import { Counters, LEASE, type SavedCounters } from './counters.ts';
+import { Log } from './log.ts';
+import { MessageReader } from './message-reader.ts';
+import { messageRecordBound, readMessageRecord, writeMessageRecord } from './message-record.ts';
+import { MESSAGE, recordKind, recordLength } from './record.ts';
+import { Recovery } from './recovery.ts';
+import type { Repeats } from './repeats.ts';
+import { searchSegments } from './segments.ts';
+import { appendState } from './state-record.ts';
+import { isFromElsewhere, type OffsetRange, type Selection, type StreamState } from './stream-state.ts';
+
+/** The part of the quota that a stream lives in. */
+export interface Allowance {
+  readonly segmentBytes: number;
+  /** Whether it is used up by messages that may not be dropped. */
+  readonly isFull: boolean;
+  /** Removes what need not or cannot be kept. */
+  tidy(): void;
+}
+
+export interface StreamPolicy {
+  whenFull: 'drop-oldest' | 'refuse';
+  /** With no channel, its messages count as unread rather than as history. */
+  awaitsChannels?: boolean;
+}
+
+/** A log of messages, with the channels that read it. Their cursors are records in the same log. */
+export class Stream implements ChannelSource {
+  readonly channels = new Map<string, Channel>();
+  readonly repeats: Repeats;
+  voids: OffsetRange[];
+  /** Whether damage may have taken a channel with it. One that is opened anew should then start at the oldest message. */
+  readonly wasDamaged: boolean;
+  /** The position of the last whole state that is synced. Recovery needs all from there on. */
+  neededFrom = 0;
+
+  private readonly counters: Counters;
+  private routes = new WeakMap<Topic, { takers: Channel[]; device: string }>();
+  private readonly moved = new Set<Channel>();
+  /** Leases that are in the tail but not yet synced, oldest first. */
+  private unconfirmed: { counters: SavedCounters; whole: boolean; start: number }[] = [];
+  private wakeScheduled = false;
+  private ticker: Timer | undefined;
+  /** The next offset, and the end of the log, at the last tick. */
+  private ticked = { offset: 0, position: 0 };
+  private lostState = false;
+
+  private constructor(
+    readonly log: Log,
+    private readonly allowance: Allowance,
+    readonly policy: StreamPolicy,
+    recovery: Recovery,
+  ) {
+    this.counters = new Counters(log.context.random);
+    this.counters.restore(recovery.counters, recovery.issuedBelow);
+    this.repeats = recovery.repeats;
+    this.voids = recovery.voids;
+    this.wasDamaged = recovery.damaged;
+    for (const saved of recovery.channels.values()) this.channels.set(saved.name, new Channel(this, saved));
+    for (const { name, cursor, uncounted } of recovery.channels.values()) {
+      if (uncounted) this.channels.get(name)?.seek(cursor);
+    }
+    log.afterSync = () => this.onSynced();
+  }
+
+  static async open(context: LogContext, folder: string, allowance: Allowance, policy: StreamPolicy): Promise<Stream> {
+    const log = await Log.open(context, folder);
+    const stream = new Stream(log, allowance, policy, await Recovery.of(log));
+    stream.startSegment();
+    await new Promise((resolve) => log.sync(resolve));
+    return stream;
+  }
+
+  get nextOffset(): number {
+    return this.counters.nextOffset;
+  }
+
+  /** No message that is still kept has a lower offset. */
+  get firstOffset(): number {
+    return this.log.segments.at(0)?.firstOffset ?? 0;
+  }
+
+  /** Whether `append` must not be called for now. */
+  isFull(): boolean {
+    return this.policy.whenFull === 'refuse' && (this.allowance.isFull || this.log.isTailFull());
+  }
+
+  /** Stores a message that has been stamped, and sets its `offset`; on a reading, also its `series` and `seq`. */
+  append(message: Message): void {
+    const { log, counters } = this;
+    if (message.batchIndex === 0) {
+      while (log.isTailFull()) this.abandonOldest();
+      if (log.segmentBytes >= this.allowance.segmentBytes) this.startSegment();
+    }
+    if (counters.isLeaseDue()) this.saveCounters({}, LEASE);
+
+    const { takers, device } = this.routeOf(message.topic);
+    message.offset = counters.takeOffset();
+    if (message.form !== BARE) {
+      message.series = counters.series;
+      message.seq = counters.takeSeq(device);
+    }
+    const block = log.claim(messageRecordBound(message));
+    log.commit(block, writeMessageRecord(message, block, block.length));
+
+    if (message.repeatScope !== '') this.repeats.add(message.repeatScope, message.repeatId);
+    for (const channel of takers) if (isFromElsewhere(channel.selection, message)) channel.accepted++;
+    if (takers.length > 0) this.wakeChannelsSoon();
+  }
+
+  /**
+   * The channel of that name, with this selection from now on. A new one starts at `startOffset`, by default with the
+   * next message. It is stored with the next sync.
+   */
+  openChannel(name: string, selection: Selection, startOffset: number = this.nextOffset): Channel {
+    const known = this.channels.get(name);
+    const fresh = { name, ...selection, cursor: startOffset, accepted: 0, delivered: 0, dropped: {}, uncounted: false };
+    const channel = known ?? new Channel(this, fresh);
+    const key = ({ filters, origin }: Selection): string => JSON.stringify([filters, origin]);
+    if (known !== undefined && key(known.selection) === key(selection)) return known;
+    channel.selection = selection;
+    this.channels.set(name, channel);
+    this.routes = new WeakMap();
+    channel.seek(channel.cursor);
+    this.saveChannels();
+    return channel;
+  }
+
+  removeChannel(name: string): void {
+    const channel = this.channels.get(name);
+    if (channel === undefined) return;
+    channel.close();
+    this.channels.delete(name);
+    this.moved.delete(channel);
+    this.routes = new WeakMap();
+    appendState(this.log, { removedChannels: [name] }, this.nextOffset);
+    this.allowance.tidy();
+  }
+
+  /** Appends the state of each channel that has moved. It happens by itself within the sync interval. */
+  saveChannels(): void {
+    if (this.moved.size === 0) return;
+    appendState(this.log, { channels: [...this.moved].map((channel) => channel.save()) }, this.nextOffset);
+    this.moved.clear();
+  }
+
+  /** A reader with no cursor, from `offset` on. */
+  read(offset: number): MessageReader {
+    return new MessageReader(this, offset);
+  }
+
+  /** The offset of the first message that arrived at or after `wallMs`. */
+  async offsetAt(wallMs: number): Promise<number> {
+    const { segments } = this.log;
+    const after = searchSegments(segments, ({ firstWallMs }) => firstWallMs >= wallMs);
+    let found = this.nextOffset;
+    await this.read(after > 0 ? segments[after - 1].firstOffset : 0).scan((message) => {
+      if (message.wallMs >= wallMs) found = message.offset;
+      return message.wallMs < wallMs;
+    }, found);
+    return found;
+  }
+
+  takersOf(topic: Topic): readonly Channel[] {
+    return this.routeOf(topic).takers;
+  }
+
+  onMoved(channel: Channel): void {
+    this.moved.add(channel);
+    if (this.ticker === undefined) this.startTicker();
+  }
+
+  /** Starts a segment with the whole state, which lets those before it be removed. */
+  startSegment(): void {
+    this.log.startSegment();
+    this.lostState = false;
+    this.voids = this.voids.filter(([, end]) => end > this.firstOffset);
+    const channels = [...this.channels.values()].map((channel) => channel.save());
+    this.moved.clear();
+    this.saveCounters({ whole: true, channels, repeats: this.repeats.save(), voids: this.voids }, LEASE);
+  }
+
+  async close(): Promise<void> {
+    this.saveChannels();
+    this.saveCounters({}, 0);
+    for (const channel of this.channels.values()) channel.close();
+    await this.log.close();
+    this.ticker?.cancel();
+  }
+
+  private routeOf(topic: Topic): { takers: Channel[]; device: string } {
+    let route = this.routes.get(topic);
+    if (route === undefined) {
+      const takers = [...this.channels.values()].filter(({ selection }) => matchesAny(selection.filters, topic.name));
+      route = { takers, device: topic.name.split('/', 2).at(1) ?? '' };
+      this.routes.set(topic, route);
+    }
+    return route;
+  }
+
+  private saveCounters(rest: StreamState, lease: number): void {
+    const start = this.log.tail.end;
+    const counters = this.counters.save(lease);
+    appendState(this.log, { ...rest, counters }, this.nextOffset);
+    this.unconfirmed.push({ counters, whole: rest.whole ?? false, start });
+    this.log.sync();
+  }
+
+  private onSynced(): void {
+    while (this.unconfirmed.length > 0 && this.unconfirmed[0].start < this.log.writer.synced) {
+      const [{ counters, whole, start }] = this.unconfirmed.splice(0, 1);
+      this.counters.confirm(counters);
+      if (!whole) continue;
+      this.neededFrom = start;
+      this.allowance.tidy();
+    }
+    if (this.lostState) this.startSegment();
+    this.wakeChannelsSoon();
+  }
+
+  private wakeChannelsSoon(): void {
+    if (this.wakeScheduled) return;
+    this.wakeScheduled = true;
+    this.log.context.clock.soon(this.wakeChannels);
+  }
+
+  private readonly wakeChannels = (): void => {
+    this.wakeScheduled = false;
+    if (this.ticker === undefined && this.log.writer.synced < this.log.tail.end) this.startTicker();
+    for (const channel of this.channels.values()) if (channel.pending !== 0) channel.onReadable();
+  };
+
+  /**
+   * Twice in each sync interval, stores the cursors, and syncs if a message from before the last tick is still due to
+   * someone. So a reading is synced or acknowledged within the interval, and a healthy link spares the card.
+   */
+  private startTicker(): void {
+    const { log } = this;
+    this.ticked = { offset: this.nextOffset, position: log.tail.end };
+    this.ticker = log.context.clock.after(log.context.policy.syncIntervalMs / 2, () => {
+      const { offset, position } = this.ticked;
+      const channels = [...this.channels.values()];
+      this.ticker = undefined;
+      this.saveChannels();
+      if (log.writer.synced < position && !channels.every((channel) => channel.isDoneBefore(offset))) log.sync();
+      if (log.writer.synced < log.tail.end && channels.some(({ pending }) => pending > 0)) this.startTicker();
+      if (this.allowance.isFull) this.allowance.tidy();
+    });
+  }
+
+  /** The disk has failed and memory is full: the oldest records go, counted for each channel that had not taken them. */
+  private abandonOldest(): void {
+    const block = this.log.abandonOldest();
+    const message = new Message();
+    if (block === undefined || block.start + block.length <= this.log.writer.synced) return;
+    this.lostState = true;
+    this.unconfirmed = this.unconfirmed.filter(({ start }) => start >= this.log.tail.start);
+    for (let at = 0; at < block.length; at += recordLength(block, at)) {
+      if (recordKind(block, at) !== MESSAGE || block.start + at < this.log.writer.synced) continue;
+      readMessageRecord(block, at, this.log.context.topics, message);
+      for (const channel of this.takersOf(message.topic)) channel.miss(message, 'disk-failed');
+    }
+  }
+}

@@ -1,0 +1,74 @@
+import { Page } from './record.ts';
+
+const SMALL_BLOCK_BYTES = 8 * 1024;
+const BLOCK_BYTES = 128 * 1024;
+/** Synced records stay this long, so that a reader just behind the writer does not go to the disk. */
+const KEPT_BYTES = 512 * 1024;
+const MAX_SPARE_BLOCKS = 32;
+
+/** Whole records, from position `start` on. */
+export class Block extends Page {
+  start = 0;
+  length = 0;
+  opensSegment = false;
+}
+
+/** The end of a log, in memory: all that is not yet synced, and a little that is. The writer and readers share it. */
+export class Tail {
+  readonly blocks: Block[] = [];
+  private readonly spare: Block[] = [];
+  private opensSegment = true;
+
+  constructor(public end: number) {}
+
+  /** The first position that is in memory. */
+  get start(): number {
+    return this.blocks.length > 0 ? this.blocks[0].start : this.end;
+  }
+
+  /** A block with room for `length` more bytes. */
+  claim(length: number): Block {
+    const last = this.blocks.length > 0 ? this.blocks[this.blocks.length - 1] : undefined;
+    if (last !== undefined && !this.opensSegment && last.length + length <= last.bytes.length) return last;
+    // A quiet log never needs more than one small block.
+    const size = Math.max(length, last === undefined ? SMALL_BLOCK_BYTES : BLOCK_BYTES);
+    const block = (size === BLOCK_BYTES ? this.spare.pop() : undefined) ?? new Block(size);
+    block.start = this.end;
+    block.length = 0;
+    block.opensSegment = this.opensSegment;
+    this.opensSegment = false;
+    this.blocks.push(block);
+    return block;
+  }
+
+  commit(block: Block, length: number): void {
+    block.length += length;
+    this.end += length;
+  }
+
+  /** Makes the next record the first of a segment. */
+  breakSegment(): void {
+    this.opensSegment = true;
+  }
+
+  blockAt(position: number): Block | undefined {
+    for (let i = this.blocks.length - 1; i >= 0; i--) {
+      if (this.blocks[i].start <= position) return position < this.end ? this.blocks[i] : undefined;
+    }
+    return undefined;
+  }
+
+  /** Lets go of old blocks that lie wholly before `synced`. Their memory is used again, which spares the collector. */
+  trim(synced: number): void {
+    while (this.blocks.length > 1 && this.blocks[1].start <= synced && this.end - this.blocks[0].start > KEPT_BYTES) {
+      const [block] = this.blocks.splice(0, 1);
+      block.length = 0;
+      if (block.bytes.length === BLOCK_BYTES && this.spare.length < MAX_SPARE_BLOCKS) this.spare.push(block);
+    }
+  }
+
+  /** Takes out the oldest block, synced or not. Its memory is not used again: a write may still be reading it. */
+  abandonOldest(): Block | undefined {
+    return this.blocks.shift();
+  }
+}

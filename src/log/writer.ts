@@ -1,0 +1,228 @@
+import type { Timer } from '../base/clock.ts';
+import type { DiskFile } from '../base/disk.ts';
+import { describeError } from '../base/errors.ts';
+import { Queue } from '../base/queue.ts';
+import type { LogContext } from './context.ts';
+import { recordOffset, recordWallMs } from './record.ts';
+import { newSegment, type Segment } from './segments.ts';
+import type { Block, Tail } from './tail.ts';
+
+const RETRY_MS = 1000;
+
+export interface WriterTarget {
+  readonly context: LogContext;
+  readonly folder: string;
+  readonly salt: number;
+  readonly tail: Tail;
+  readonly segments: Segment[];
+  onSynced(): void;
+}
+
+function withoutFirstBytes(pieces: Uint8Array[], count: number): Uint8Array[] {
+  while (pieces.length > 0 && count >= pieces[0].length) count -= pieces.splice(0, 1)[0].length;
+  if (count > 0) pieces[0] = pieces[0].subarray(count);
+  return pieces;
+}
+
+/**
+ * Drains a log's tail to its segments, one write at a time. A sync runs beside the writes, so that a slow card does not
+ * keep new records from the operating system.
+ *
+ * After any failure the file is given up, since a failed sync may have thrown its pages away while reporting them clean.
+ * All that was not synced is written again to a new segment; readers skip the repeats by their offsets.
+ */
+export class Writer {
+  /** Positions, always between records: `synced <= written <= tail.end`. */
+  written: number;
+  synced: number;
+  /** Set from a failure until a sync succeeds. */
+  failure: Error | undefined;
+  /** When the disk last finished something, or was last given something to do while idle. */
+  progressMs = 0;
+
+  private open: { file: DiskFile; segment: Segment } | undefined;
+  private nextNumber: number;
+  /** The position up to which a write has been asked for. */
+  private wanted = 0;
+  private readonly waiters = new Queue<{ position: number; done: (stored: boolean) => void }>();
+  private writing: Promise<void> | undefined;
+  private syncing: Promise<void> | undefined;
+  private recovering: Promise<void> | undefined;
+  private retry: Timer | undefined;
+  private closed = false;
+
+  constructor(private readonly log: WriterTarget) {
+    this.written = this.synced = log.tail.end;
+    this.nextNumber = (log.segments.at(-1)?.number ?? 0) + 1;
+  }
+
+  /** Starts handing the tail to the operating system. */
+  write(): void {
+    this.wanted = this.log.tail.end;
+    this.writeIfWanted();
+  }
+
+  private writeIfWanted(): void {
+    if (this.writing !== undefined || this.isResting() || this.written >= this.wanted) return;
+    if (this.syncing === undefined) this.progressMs = this.log.context.clock.monotonicMs();
+    this.writing = this.writeSome()
+      .catch((error: unknown) => this.fail(error))
+      .then(() => {
+        this.writing = undefined;
+        this.syncIfWanted();
+        this.writeIfWanted();
+      });
+  }
+
+  /** Calls `done` once all that is now in the tail is synced, or cannot be. Calls keep their order. */
+  sync(done: (stored: boolean) => void): void {
+    const position = this.log.tail.end;
+    if (position === this.synced) return done(true);
+    if (this.failure !== undefined) return done(false);
+    this.waiters.push({ position, done });
+    // At the end of the batch, so that one sync serves all who ask during it.
+    this.log.context.clock.soon(() => {
+      this.write();
+      this.syncIfWanted();
+    });
+  }
+
+  fail(error: unknown): void {
+    if (this.failure === undefined) {
+      const advice = 'Live messages still flow, but nothing is acknowledged until it works again.';
+      this.log.context.logger.error(`storage: cannot write ${this.log.folder}: ${describeError(error)}. ${advice}`);
+    }
+    this.failure = error instanceof Error ? error : new Error(String(error));
+    this.recovering ??= this.giveUpFile().then(() => {
+      this.recovering = undefined;
+      if (!this.closed) this.retry ??= this.log.context.clock.after(RETRY_MS, () => this.tryAgain());
+    });
+    while (this.waiters.length > 0) this.waiters.shift()?.done(false);
+  }
+
+  /** Makes one last try to sync all. */
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.recovering;
+    await new Promise((resolve) => (this.failure === undefined ? this.sync(resolve) : this.tryAgain(resolve)));
+    await this.recovering;
+    await this.closeFile();
+  }
+
+  private isResting(): boolean {
+    return this.recovering !== undefined || this.retry !== undefined;
+  }
+
+  private tryAgain(done: (stored: boolean) => void = () => {}): void {
+    const { tail } = this.log;
+    this.retry?.cancel();
+    this.retry = undefined;
+    this.written = this.synced = Math.max(this.synced, tail.start);
+    if (this.synced === tail.end) {
+      this.failure = undefined;
+      return done(true);
+    }
+    this.waiters.push({ position: tail.end, done });
+    this.write();
+  }
+
+  private async writeSome(): Promise<void> {
+    const { tail, context } = this.log;
+    const first = tail.blockAt(this.written);
+    if (first === undefined) throw new Error('the disk is not keeping up');
+    const blocks = tail.blocks.slice(tail.blocks.indexOf(first));
+    const nextSegment = blocks.findIndex((block, i) => i > 0 && block.opensSegment);
+    let pieces: Uint8Array[] = blocks
+      .slice(0, nextSegment < 0 ? undefined : nextSegment)
+      .map((block) => block.bytes.subarray(Math.max(0, this.written - block.start), block.length));
+
+    const opens = first.opensSegment && first.start === this.written;
+    const { file, segment } = this.open === undefined || opens ? await this.startSegment(first) : this.open;
+    let size = segment.size;
+    while (pieces.length > 0) {
+      const count = await file.write(pieces, size);
+      if (count === 0) throw new Error('the disk takes no more');
+      size += count;
+      context.totals.bytesWritten += count;
+      pieces = withoutFirstBytes(pieces, count);
+    }
+    segment.size = size;
+    this.written = segment.start + size;
+    this.progressMs = context.clock.monotonicMs();
+  }
+
+  private async startSegment(block: Block): Promise<{ file: DiskFile; segment: Segment }> {
+    const { context, folder, salt, segments } = this.log;
+    while (this.open !== undefined && this.synced < this.written) {
+      await (this.syncing ?? this.startSync(this.open.file));
+      if (this.recovering !== undefined) throw this.failure;
+    }
+    await this.closeFile();
+    const at = this.written - block.start;
+    const segment = newSegment(folder, {
+      number: this.nextNumber++,
+      firstOffset: recordOffset(block, at),
+      firstWallMs: recordWallMs(block, at),
+      salt,
+      start: this.written,
+    });
+    this.open = { file: await context.disk.create(segment.path), segment };
+    segments.push(segment);
+    return this.open;
+  }
+
+  private syncIfWanted(): void {
+    const wanted = this.waiters.at(0)?.position ?? Infinity;
+    if (this.open !== undefined && this.syncing === undefined && wanted <= this.written) {
+      void this.startSync(this.open.file);
+    }
+  }
+
+  private startSync(file: DiskFile): Promise<void> {
+    const position = this.written;
+    this.log.context.totals.syncs++;
+    return (this.syncing = file.sync().then(
+      () => {
+        this.syncing = undefined;
+        this.onSynced(position);
+      },
+      (error: unknown) => {
+        this.syncing = undefined;
+        this.fail(error);
+      },
+    ));
+  }
+
+  private onSynced(position: number): void {
+    const { context, folder } = this.log;
+    this.synced = position;
+    this.progressMs = context.clock.monotonicMs();
+    if (this.failure !== undefined && !this.isResting()) {
+      this.failure = undefined;
+      context.logger.info(`storage: ${folder} is being written again`);
+    }
+    this.log.onSynced();
+    while ((this.waiters.at(0)?.position ?? Infinity) <= position) this.waiters.shift()?.done(true);
+    this.syncIfWanted();
+  }
+
+  private async giveUpFile(): Promise<void> {
+    await this.writing;
+    await this.syncing;
+    const segment = this.open?.segment;
+    await this.closeFile();
+    this.written = this.synced;
+    if (segment === undefined) return;
+    const heldRecords = segment.size > 0;
+    segment.size = this.synced - segment.start;
+    if (heldRecords) return;
+    this.log.segments.pop();
+    await this.log.context.disk.remove(segment.path).catch(() => {}); // If it stays, it costs only space.
+  }
+
+  private async closeFile(): Promise<void> {
+    const file = this.open?.file;
+    this.open = undefined;
+    await file?.close().catch(() => {}); // Whatever was not synced is written again anyway.
+  }
+}
