@@ -23,7 +23,10 @@ export function quote(text: string, maxLength = 80): string {
 
 /** Escapes whatever could forge a line or drive a terminal. */
 export function printable(text: string): string {
-  return text.replace(/[\p{Control}\u2028\u2029]/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return text.replace(
+    /[\p{Control}\u2028\u2029]/gu,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
 }
 
 /** Shows the first few events of a kind each minute, then one line that counts the rest. */

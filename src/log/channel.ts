@@ -136,7 +136,16 @@ export class Channel {
   save(): SavedChannel {
     const { name, cursor, accepted, delivered, settings } = this;
     const uncounted = this.counting !== undefined;
-    return { name, ...this.selection, cursor, accepted, delivered, dropped: this.dropped.toJSON(), uncounted, settings };
+    return {
+      name,
+      ...this.selection,
+      cursor,
+      accepted,
+      delivered,
+      dropped: this.dropped.toJSON(),
+      uncounted,
+      settings,
+    };
   }
 
   /** Stops its work in the background. */

@@ -70,7 +70,8 @@ export class Storage {
   }
 
   async openStore<Value>(folder: string): Promise<Store<Value>> {
-    const maxBytes = (): number => Math.max(MIN_STORE_BYTES, Math.min(MAX_STORE_BYTES, this.quotaBytes * STORE_FRACTION));
+    const maxBytes = (): number =>
+      Math.max(MIN_STORE_BYTES, Math.min(MAX_STORE_BYTES, this.quotaBytes * STORE_FRACTION));
     const store = await Store.open<Value>(this.context, folder, maxBytes);
     this.stores.add(store);
     return store;

@@ -81,7 +81,9 @@ export class Store<Value> {
     if (this.compacting !== undefined || !this.isWasteful()) return;
     this.compacting = Promise.resolve()
       .then(() => this.compact())
-      .catch((error: unknown) => log.context.logger.error(`storage: cannot compact ${log.folder}: ${describeError(error)}`))
+      .catch((error: unknown) =>
+        log.context.logger.error(`storage: cannot compact ${log.folder}: ${describeError(error)}`),
+      )
       .then(() => (this.compacting = undefined));
   }
 

@@ -24,7 +24,7 @@ export class Consumer {
     const { ring } = this;
     const { words, times, bytes } = ring;
     const tail = Atomics.load(words, TAIL);
-    for (let head = words[HEAD]; head !== tail; ) {
+    for (let head = words[HEAD]; head !== tail;) {
       const offset = ring.offsetOf(head);
       const length = words[offset >> 2];
       if (length === PADDING) {

@@ -1,0 +1,78 @@
+// How TypeScript becomes one CommonJS file: the product, or a test.
+import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { build } from 'esbuild';
+import { ROOT } from './dependencies.mjs';
+
+export const { version } = JSON.parse(readFileSync(`${ROOT}package.json`, 'utf8'));
+
+/** Modules that exist only in the bundle. */
+function virtualModules(modules) {
+  return {
+    name: 'virtual',
+    setup(bundler) {
+      const filter = new RegExp(`^(${Object.keys(modules).join('|')})$`);
+      bundler.onResolve({ filter }, ({ path }) => ({ path, namespace: 'virtual' }));
+      bundler.onLoad({ filter, namespace: 'virtual' }, ({ path }) => ({ contents: modules[path] }));
+    },
+  };
+}
+
+export function bundleOptions(addons) {
+  return {
+    absWorkingDir: ROOT,
+    bundle: true,
+    platform: 'node',
+    format: 'cjs',
+    target: 'node18.20',
+    logLevel: 'warning',
+    // cbor-x's entry for Node would bring in its native addon and streams.
+    alias: { 'cbor-x': './node_modules/cbor-x/index.js' },
+    // ws tries these native addons, and does without them.
+    external: ['bufferutil', 'utf-8-validate'],
+    loader: { '.html': 'text', '.css': 'text', '.svg': 'text' },
+    plugins: [
+      virtualModules({
+        'ferrule:build': `export const version = "${version}", addons = ${JSON.stringify(addons)};`,
+        // mqtt-packet traces through `debug`, which would print passwords whenever DEBUG is set.
+        debug: 'module.exports = () => () => {};',
+      }),
+    ],
+  };
+}
+
+/** The licence of every package that went into the bundle, as line comments. */
+function licences(inputs) {
+  const folders = new Set(
+    Object.keys(inputs).flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
+  );
+  folders.add('node_modules/@serialport/bindings-cpp');
+  const texts = ['.', ...folders].map((folder) => {
+    const file = readdirSync(ROOT + folder).find((name) => /^licen[sc]e/i.test(name));
+    const { name, license } = JSON.parse(readFileSync(`${ROOT}${folder}/package.json`, 'utf8'));
+    return `${name} (${license})\n\n${file ? readFileSync(`${ROOT}${folder}/${file}`, 'utf8') : ''}`;
+  });
+  // One character outside Latin-1 would double the memory that the whole source takes.
+  return texts
+    .join('\n')
+    .replace(/[^\n -~]/g, '')
+    .replace(/^/gm, '// ');
+}
+
+export async function bundleProduct(addons, path) {
+  const { outputFiles, metafile } = await build({
+    ...bundleOptions(addons),
+    entryPoints: ['src/cli/main.ts'],
+    banner: { js: '#!/usr/bin/env node' },
+    // This folds constants into their uses. Names are kept, so that a stack trace can be read.
+    minifySyntax: true,
+    legalComments: 'none',
+    metafile: true,
+    write: false,
+  });
+  const part = `${path}.${process.pid}`;
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(part, `${outputFiles[0].text}\n${licences(metafile.inputs)}\n`);
+  chmodSync(part, 0o755);
+  renameSync(part, path);
+}

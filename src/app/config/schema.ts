@@ -1,0 +1,30 @@
+import * as v from 'valibot';
+import { limitsSchema } from '../../base/limits.ts';
+import { type FileSettings, flag, list, name, type Setting, table } from '../../base/settings.ts';
+import { deviceSchema } from '../../devices/config.ts';
+import { storageSchema } from '../../log/config.ts';
+import { listenerSchema } from '../../protocols/config.ts';
+import { upstreamSchema } from '../../upstream/config.ts';
+
+function entries(files: FileSettings) {
+  return {
+    id: v.optional(name),
+    data_dir: v.optional(files.path),
+    discover: v.optional(flag),
+    storage: v.optional(storageSchema, {}),
+    limits: v.optional(limitsSchema, {}),
+    device: v.optional(list(deviceSchema(files)), []),
+    listener: v.optional(list(listenerSchema(files))),
+    upstream: v.optional(list(upstreamSchema(files)), []),
+  };
+}
+
+/** The config file, with the defaults that do not depend on the machine. */
+export type ConfigFile = v.InferOutput<v.ObjectSchema<ReturnType<typeof entries>, undefined>>;
+
+/** The config that the gateway runs on. */
+export type Config = ConfigFile & { id: string; data_dir: string };
+
+export function configSchema(files: FileSettings): Setting<ConfigFile> {
+  return table(entries(files));
+}

@@ -1,0 +1,94 @@
+import { version } from 'ferrule:build';
+import type { Clock } from '../base/clock.ts';
+import { describeError } from '../base/errors.ts';
+import type { Logger } from '../base/logger.ts';
+import { type Command, serveControl } from '../platform/control.ts';
+import { claimDataFolder } from '../platform/data-folder.ts';
+import type { Protocol } from '../protocols/config.ts';
+import { assemble } from './assemble.ts';
+import type { Config } from './config/schema.ts';
+import type { GatewayView, Part, ServeProtocol } from './part.ts';
+import { openServices, reconfigureServices, type Services } from './services.ts';
+
+/** A running gateway. Its start, reloads and stop must not overlap. */
+export class Gateway implements GatewayView {
+  private readonly parts: Part[];
+  private readonly startedMs: number;
+  private stopControl: (() => void) | undefined;
+
+  private constructor(
+    public config: Config,
+    readonly services: Services,
+  ) {
+    this.startedMs = services.clock.monotonicMs();
+    this.parts = assemble(services, this);
+  }
+
+  static async start(config: Config, clock: Clock, logger: Logger): Promise<Gateway> {
+    const folder = await claimDataFolder(config.data_dir);
+    const gateway = new Gateway(config, await openServices(config, folder, clock, logger));
+    try {
+      await gateway.apply(config);
+    } catch (error) {
+      await gateway.stop();
+      throw error;
+    }
+    // A full card has no room even for a socket, and must not keep the gateway from starting.
+    gateway.stopControl = await serveControl(folder.path, (name) => gateway.findCommand(name)).catch(
+      (error: unknown) => {
+        logger.error(
+          `cannot make the control socket in ${folder.path}: ${describeError(error)}. Commands will not work.`,
+        );
+        return undefined;
+      },
+    );
+    return gateway;
+  }
+
+  /** Changes what differs. If the new config cannot be put into effect, goes back to the old one, and throws. */
+  async reload(wanted: Config): Promise<void> {
+    const old = this.config;
+    const { id, data_dir } = old;
+    const { memory } = old.storage;
+    if (wanted.id !== id || wanted.data_dir !== data_dir || wanted.storage.memory !== memory) {
+      this.services.logger.warn('a change to id, data_dir or storage.memory takes effect only at the next start');
+    }
+    try {
+      await this.apply({ ...wanted, id, data_dir, storage: { ...wanted.storage, memory } });
+    } catch (error) {
+      await this.apply(old);
+      throw error;
+    }
+  }
+
+  async stop(): Promise<void> {
+    for (const part of [...this.parts].reverse()) await part.stop?.();
+    await this.services.storage.close();
+    this.stopControl?.();
+    this.services.folder.release();
+  }
+
+  status(): Record<string, unknown> {
+    const { id, reader, clock } = this.services;
+    const uptime_s = Math.floor((clock.monotonicMs() - this.startedMs) / 1000);
+    const warnings = this.parts.flatMap((part) => part.warnings?.() ?? []);
+    const status = { id, version, ring: reader.kind, pid: process.pid, uptime_s, warnings };
+    for (const part of this.parts) Object.assign(status, part.status?.());
+    return status;
+  }
+
+  findCommand(name: string): Command | undefined {
+    if (name === 'status') return () => this.status();
+    return this.parts.find(({ commands = {} }) => Object.hasOwn(commands, name))?.commands?.[name];
+  }
+
+  findProtocol(name: Protocol): ServeProtocol | undefined {
+    return this.parts.find(({ protocols }) => protocols?.[name] !== undefined)?.protocols?.[name];
+  }
+
+  private async apply(config: Config): Promise<void> {
+    this.config = config;
+    reconfigureServices(this.services, config);
+    for (const part of this.parts) await part.apply?.(config);
+  }
+}

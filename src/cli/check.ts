@@ -1,0 +1,10 @@
+import { configPath, loadConfig } from '../app/config/load.ts';
+import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
+
+export async function main(args: string[]): Promise<number> {
+  const { values } = parseArguments(args, LOCATION_FLAGS);
+  loadConfig(values);
+  const path = configPath(values);
+  console.log(path === undefined ? 'There is no config file, so the defaults apply.' : `${path} is valid.`);
+  return 0;
+}

@@ -1,0 +1,65 @@
+import { version } from 'ferrule:build';
+import { setFlagsFromString } from 'node:v8';
+import { loadConfig } from '../app/config/load.ts';
+import type { Config } from '../app/config/schema.ts';
+import { Gateway } from '../app/gateway.ts';
+import { UserError } from '../base/errors.ts';
+import { FoldingLogger, type Logger } from '../base/logger.ts';
+import { SystemClock } from '../platform/clock.ts';
+import { writeLogLine } from '../platform/stderr.ts';
+import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
+
+const FLAGS = {
+  ...LOCATION_FLAGS,
+  serial: { type: 'string', multiple: true },
+  upstream: { type: 'string' },
+  demo: { type: 'boolean' },
+} as const;
+
+export async function main(args: string[]): Promise<number> {
+  const { values } = parseArguments(args, FLAGS);
+  // Messages die young, so a young generation that never grows is as fast, and about 20 MB smaller.
+  setFlagsFromString('--semi-space-growth-factor=1');
+  if (!values.demo) return runGateway(() => loadConfig(values));
+
+  const demo = await (await import('./demo.ts')).startDemo(values);
+  return runGateway(demo.config, demo.onStarted).finally(demo.stop);
+}
+
+/** Runs until SIGTERM or SIGINT. A signal that comes during the start, or during a reload, waits its turn. */
+async function runGateway(load: () => Config, onStarted?: (gateway: Gateway) => void): Promise<number> {
+  const clock = new SystemClock();
+  const logger = new FoldingLogger(clock, writeLogLine);
+  const stopSignal = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  const starting = Promise.resolve().then(() => Gateway.start(load(), clock, logger));
+  let work = starting;
+  let isStopping = false;
+  process.on('SIGHUP', () => {
+    if (!isStopping) work = work.then((gateway) => reload(gateway, load, logger).then(() => gateway));
+  });
+
+  const gateway = await starting;
+  const { id, reader, folder } = gateway.services;
+  logger.info(`Ferrule ${version} is running as ${id}, with the ${reader.kind} ring and its data in ${folder.path}`);
+  onStarted?.(gateway);
+
+  await stopSignal;
+  isStopping = true;
+  await work;
+  await gateway.stop();
+  logger.info('stopped');
+  logger.flush();
+  return 0;
+}
+
+async function reload(gateway: Gateway, load: () => Config, logger: Logger): Promise<void> {
+  // What an operator asks for is always answered, so these lines are never folded.
+  const kind = `reload ${gateway.services.clock.monotonicMs()}`;
+  try {
+    await gateway.reload(load());
+    logger.info('reloaded the config', kind);
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    logger.error(`the config was not reloaded, and the old one stays: ${error.message.replaceAll('\n', ' ')}`, kind);
+  }
+}

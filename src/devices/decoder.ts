@@ -1,0 +1,57 @@
+import type { Clock } from '../base/clock.ts';
+import type { Limits } from '../base/limits.ts';
+import type { Message } from '../base/message.ts';
+import type { Link } from '../core/link.ts';
+import type { WakePolicy } from '../ring/layout.ts';
+import type { DeviceConfig } from './config.ts';
+import type { DeviceContext } from './context.ts';
+
+/** Where a decoder's findings go. `id` adds a level to the topic, as in `dev/<name>/up/<id>`, and must be a legal one. */
+export interface DecoderHost {
+  readonly config: DeviceConfig;
+  readonly clock: Clock;
+  readonly limits: Limits;
+  /** For a format that publishes by itself. Absent when a recording is decoded. */
+  readonly live?: { readonly context: DeviceContext; readonly link: Link; countReading(): void };
+
+  /** A reading that is valid JSON as it lies. The bytes need last only for the call. */
+  json(bytes: Buffer, start: number, end: number, id?: string): void;
+  /** A reading that `JSON.stringify` can write. */
+  value(data: unknown, id?: string): void;
+  /** A reading that is neither text nor decoded. */
+  binary(bytes: Buffer, id?: string): void;
+  /** Counts input that gave no reading. `reason` is one of a few fixed words; `detail` tells the user what was wrong. */
+  reject(reason: string, detail: string): void;
+  /** Writes to the device as much as it takes now, and returns how much that was. */
+  write(bytes: Uint8Array): number;
+}
+
+export interface CommandResult {
+  status: 'written' | 'confirmed' | 'expired' | 'refused' | 'unknown';
+  reason?: string;
+}
+
+/** A message on `dev/<name>/down`, for as long as its outcome is open. */
+export interface Command {
+  /** Owns its bytes. */
+  readonly message: Message;
+  /** The levels after `down/`; empty if there are none. */
+  readonly id: string;
+  /** True once it has a result, which may be because it expired. It must not be written after that. */
+  readonly isFinished: boolean;
+  /** Publishes the result. Only the first call counts. */
+  finish(result: CommandResult): void;
+}
+
+/** Turns one open port's bytes into readings. It gives the same readings however the bytes are split. */
+export interface Decoder {
+  readonly wake: WakePolicy;
+  /** `bytes[start..end)` is valid only during the call. */
+  push(bytes: Buffer, start: number, end: number, arrivalMs: number): void;
+  /** Carries out a command in the format's own way. Without this, its payload is written as a line. */
+  command?(command: Command): void;
+  /** The input is over. A frame that is not complete is never published. */
+  close?(): void;
+}
+
+export type Format = (host: DecoderHost) => Decoder;

@@ -1,0 +1,128 @@
+/**
+ * The control socket in the data folder, through which commands reach the running gateway. Whoever can open it is
+ * trusted, so only its owner and group can. A call is one line of JSON, `{command, ...arguments}`; the answer is any
+ * number of lines `{item}`, then `{result}` or `{error, exitCode}`.
+ */
+import { chmodSync, closeSync, openSync, rmSync } from 'node:fs';
+import { connect, createServer, type Socket } from 'node:net';
+import { describeError, errorCode, UserError } from '../base/errors.ts';
+
+const MAX_REQUEST_LENGTH = 4 * 2 ** 20;
+const MAX_CALLS = 64;
+
+export type Arguments = Readonly<Record<string, unknown>>;
+
+export interface Call {
+  /** Sends one item of a stream. Returns false if the caller is behind: wait for `drained`, or leave items out. */
+  emit(item: unknown): boolean;
+  /** Also resolves when the caller goes away. */
+  drained(): Promise<void>;
+  /** Resolves when the caller goes away. */
+  readonly closed: Promise<void>;
+}
+
+/** Its result goes back as JSON, and a `UserError` as the caller's error. */
+export type Command = (args: Arguments, call: Call) => unknown;
+
+/** Node silently cuts a long socket path, so the socket is reached through a descriptor of its folder. */
+function socketPath(folderFd: number): string {
+  return `/proc/self/fd/${folderFd}/control.sock`;
+}
+
+function onLines(socket: Socket, maxLength: number, handle: (line: string) => void): void {
+  let partial = '';
+  socket.setEncoding('utf8').on('data', (text: string) => {
+    const lines = (partial + text).split('\n');
+    partial = lines.pop() ?? '';
+    if (partial.length > maxLength) socket.destroy();
+    else lines.forEach(handle);
+  });
+}
+
+async function answer(socket: Socket, line: string, find: (name: string) => Command | undefined): Promise<void> {
+  const send = (reply: object): boolean => socket.writable && socket.write(`${JSON.stringify(reply)}\n`);
+  const closed = new Promise<void>((resolve) => socket.once('close', () => resolve()));
+  const drained = (): Promise<void> =>
+    new Promise((resolve) => {
+      if (!socket.writable || !socket.writableNeedDrain) return resolve();
+      const done = (): void => resolve(void socket.off('drain', done).off('close', done));
+      socket.on('drain', done).on('close', done);
+    });
+  try {
+    const args = JSON.parse(line) as Arguments;
+    const command = find(String(args.command));
+    if (command === undefined)
+      throw new UserError(`the running gateway has no command ${JSON.stringify(args.command)}`);
+    send({ result: (await command(args, { emit: (item) => send({ item }), drained, closed })) ?? null });
+  } catch (error) {
+    send({ error: describeError(error), exitCode: error instanceof UserError ? error.exitCode : 1 });
+  }
+  socket.end();
+}
+
+/** Listens, in a folder that this process has locked. Returns the function that stops it. */
+export async function serveControl(folder: string, find: (name: string) => Command | undefined): Promise<() => void> {
+  const folderFd = openSync(folder, 'r');
+  const path = socketPath(folderFd);
+  const sockets = new Set<Socket>();
+  const server = createServer((socket) => {
+    sockets.add(socket);
+    socket.on('error', () => {}).on('close', () => sockets.delete(socket));
+    onLines(socket, MAX_REQUEST_LENGTH, (line) => void answer(socket, line, find));
+  });
+  server.maxConnections = MAX_CALLS;
+  const mask = process.umask(0o007);
+  try {
+    rmSync(path, { force: true });
+    await new Promise<void>((resolve, reject) => server.on('error', reject).listen(path, resolve));
+    chmodSync(path, 0o660);
+  } finally {
+    process.umask(mask);
+  }
+  return () => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+    closeSync(folderFd);
+  };
+}
+
+async function dial(folder: string): Promise<Socket> {
+  const folderFd = openSync(folder, 'r');
+  const socket = connect(socketPath(folderFd));
+  await new Promise((resolve, reject) => socket.on('connect', resolve).on('error', reject)).finally(() =>
+    closeSync(folderFd),
+  );
+  return socket;
+}
+
+export function isAnswering(folder: string): Promise<boolean> {
+  return dial(folder).then(
+    (socket) => Boolean(socket.destroy()),
+    () => false,
+  );
+}
+
+/** Calls the gateway that runs in `folder`. With `onItem` it may take any time; without, it must answer promptly. */
+export async function callGateway(
+  folder: string,
+  request: Arguments & { command: string },
+  onItem?: (item: unknown) => void,
+): Promise<unknown> {
+  const socket = await dial(folder).catch((error: unknown) => {
+    if (errorCode(error) === 'EACCES') {
+      throw new UserError(`cannot reach the gateway in ${folder}: permission denied. Use sudo, or join its group.`);
+    }
+    throw new UserError(`not running (data folder ${folder}). Start it, or name its folder with --data or -c.`);
+  });
+  socket.write(`${JSON.stringify(request)}\n`);
+  return new Promise((resolve, reject) => {
+    if (onItem === undefined) socket.setTimeout(30_000, () => reject(new UserError('the gateway does not answer')));
+    socket.on('close', () => reject(new UserError('the gateway stopped')));
+    onLines(socket, Infinity, (line) => {
+      const reply = JSON.parse(line) as { item?: unknown; result?: unknown; error?: string; exitCode?: number };
+      if (reply.error !== undefined) reject(new UserError(reply.error, reply.exitCode));
+      else if ('result' in reply) resolve(reply.result);
+      else onItem?.(reply.item);
+    });
+  }).finally(() => socket.destroy());
+}

@@ -1,0 +1,68 @@
+import { accessSync, constants, mkdirSync, realpathSync, statfsSync, statSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { userInfo } from 'node:os';
+import { describeError, errorCode, UserError } from '../base/errors.ts';
+import { isAnswering } from './control.ts';
+import { readFact } from './facts.ts';
+
+/** The folder that one gateway keeps everything in. */
+export interface DataFolder {
+  readonly path: string;
+  readonly fileSystemBytes: number;
+  /** Whether all that is written there ends with the power. */
+  readonly isInMemory: boolean;
+  release(): void;
+}
+
+/** Makes the folder if need be, and locks it for this process. */
+export async function claimDataFolder(path: string): Promise<DataFolder> {
+  try {
+    mkdirSync(path, { recursive: true, mode: 0o750 });
+    accessSync(path, constants.W_OK | constants.X_OK);
+  } catch (error) {
+    const fix = `Make it a folder that ${userName()} can write to, or choose another with --data or data_dir.`;
+    throw new UserError(`cannot write to the data folder ${path}: ${describeError(error)}. ${fix}`);
+  }
+
+  // A name in the abstract socket space is a lock that dies with its owner. It does not reach across network
+  // namespaces, as the control socket does; so ask that too.
+  const { dev, ino } = statSync(path);
+  const lock = createServer((socket) => socket.destroy());
+  const isTaken = await new Promise<boolean>((resolve) => {
+    lock.once('error', (error) => resolve(errorCode(error) === 'EADDRINUSE'));
+    lock.listen(`\0ferrule-${dev}-${ino}`, () => resolve(false));
+  });
+  if (isTaken || (await isAnswering(path))) {
+    lock.close();
+    throw new UserError(`another Ferrule is using the data folder ${path}. Stop it, or choose another with --data.`);
+  }
+  const { blocks, bsize } = statfsSync(path);
+  return {
+    path,
+    fileSystemBytes: blocks * bsize,
+    isInMemory: isInMemory(realpathSync(path)),
+    release: () => lock.close(),
+  };
+}
+
+function userName(): string {
+  try {
+    return `the user ${userInfo().username}`;
+  } catch {
+    return 'this user';
+  }
+}
+
+/** True on tmpfs, and on an overlay whose upper layer is tmpfs, which is how Raspberry Pi OS makes a card read-only. */
+function isInMemory(path: string, depth = 0): boolean {
+  const mounts = (readFact('/proc/self/mounts') ?? '').split('\n').map((line) => line.split(' '));
+  const holds = (point = ''): boolean => `${path}/`.startsWith(`${point.replaceAll('\\040', ' ')}/`.replace('//', '/'));
+  const [, , type, options] =
+    mounts
+      .filter(([, point]) => holds(point))
+      .sort((a, b) => a[1].length - b[1].length)
+      .at(-1) ?? [];
+  const upper = type === 'overlay' ? /upperdir=([^,]+)/.exec(options)?.[1] : undefined;
+  if (upper === undefined) return type === 'tmpfs' || type === 'ramfs';
+  return upper.startsWith('/upper/') || (depth === 0 && isInMemory(upper, 1));
+}

@@ -1,0 +1,80 @@
+import { close, fdatasync, fsync, mkdir, open, read, readdirSync, rm, statSync, writev } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import type { Disk, DiskEntry, DiskFile } from '../base/disk.ts';
+import { errorCode } from '../base/errors.ts';
+
+const fs = {
+  close: promisify(close),
+  fdatasync: promisify(fdatasync),
+  fsync: promisify(fsync),
+  mkdir: promisify(mkdir),
+  open: promisify(open),
+  read: promisify(read),
+  rm: promisify(rm),
+  writev: promisify(writev),
+};
+
+class SystemFile implements DiskFile {
+  /** `unsyncedFolders` hold names that the file is reached by, and that a power cut could still take away. */
+  constructor(
+    private readonly fd: number,
+    private unsyncedFolders: string[] = [],
+  ) {}
+
+  async write(pieces: readonly Uint8Array[], position: number): Promise<number> {
+    return (await fs.writev(this.fd, pieces, position)).bytesWritten;
+  }
+
+  async read(into: Uint8Array, position: number): Promise<number> {
+    let total = 0;
+    for (let count = -1; count !== 0 && total < into.length; total += count) {
+      count = (await fs.read(this.fd, into, total, into.length - total, position + total)).bytesRead;
+    }
+    return total;
+  }
+
+  async sync(): Promise<void> {
+    await fs.fdatasync(this.fd);
+    for (const folder of this.unsyncedFolders) {
+      const fd = await fs.open(folder, 'r');
+      await fs.fsync(fd).finally(() => fs.close(fd));
+    }
+    this.unsyncedFolders = [];
+  }
+
+  close(): Promise<void> {
+    return fs.close(this.fd);
+  }
+}
+
+/** The real data folder. */
+export class SystemDisk implements Disk {
+  constructor(private readonly root: string) {}
+
+  /** Synchronous inside: it runs when a log is opened, and a thousand trips to the thread pool would take far longer. */
+  async list(folder: string): Promise<DiskEntry[]> {
+    const path = join(this.root, folder);
+    try {
+      return readdirSync(path).map((name) => ({ name, size: statSync(join(path, name)).size }));
+    } catch (error) {
+      if (errorCode(error) === 'ENOENT') return [];
+      throw error;
+    }
+  }
+
+  async create(path: string): Promise<DiskFile> {
+    const folders = [dirname(join(this.root, path))];
+    const firstMade = await fs.mkdir(folders[0], { recursive: true, mode: 0o750 });
+    while (firstMade !== undefined && folders[0].length >= firstMade.length) folders.unshift(dirname(folders[0]));
+    return new SystemFile(await fs.open(join(this.root, path), 'w', 0o640), folders);
+  }
+
+  async open(path: string): Promise<DiskFile> {
+    return new SystemFile(await fs.open(join(this.root, path), 'r'));
+  }
+
+  remove(path: string): Promise<void> {
+    return fs.rm(join(this.root, path), { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,107 @@
+import { closeSync, readSync } from 'node:fs';
+import type { SocketConstructorOpts } from 'node:net';
+import { ReadStream } from 'node:tty';
+import type { Clock } from '../base/clock.ts';
+import { errorCode } from '../base/errors.ts';
+import { END_OF_FILE, type Ring } from '../ring/layout.ts';
+import { Producer } from '../ring/producer.ts';
+import type { Helper } from './helper.ts';
+
+export interface Reading {
+  /** Goes on after the ring was full. */
+  resume(): void;
+  /** Stops, and closes the descriptor. */
+  stop(): void;
+}
+
+/** The producer of each serial port's ring. */
+export interface PortReader {
+  readonly kind: 'native' | 'typescript';
+  /** Takes over `fd`, a non-blocking terminal. `wake` is called when the ring has something for a sleeping consumer. */
+  read(fd: number, ring: Ring, wake: () => void): Reading;
+}
+
+/** Reads on the helper's thread, which goes on through a pause of the event loop. The thread starts with the first port. */
+export class NativeReader implements PortReader {
+  readonly kind = 'native';
+  private readonly wakers = new Map<number, () => void>();
+  private isStarted = false;
+
+  constructor(private readonly helper: Helper) {}
+
+  read(fd: number, ring: Ring, wake: () => void): Reading {
+    if (!this.isStarted) this.helper.start((port) => this.wakers.get(port)?.());
+    this.isStarted = true;
+    const port = this.helper.add(fd, ring.words);
+    this.wakers.set(port, wake);
+    return {
+      resume: () => this.helper.resume(port),
+      stop: () => {
+        this.helper.remove(port);
+        this.wakers.delete(port);
+        closeSync(fd);
+      },
+    };
+  }
+}
+
+/** Reads on the event loop, straight into the same ring. */
+export class FallbackReader implements PortReader {
+  readonly kind = 'typescript';
+
+  constructor(private readonly clock: Clock) {}
+
+  read(fd: number, ring: Ring, wake: () => void): Reading {
+    const producer = new Producer(ring, fd);
+    // Node asks for the next read's buffer right after each read, even when the ring is full. It then gets one spare
+    // byte; that is enough to learn that the port is readable, and is moved to the ring when there is room.
+    const spare = Buffer.alloc(1);
+    let isClaimed = false;
+    let isSpareFull = false;
+    const commit = (length: number): void => {
+      if (producer.commit(length, this.clock.monotonicMs())) wake();
+    };
+    const buffer = (): Buffer => {
+      const room = isSpareFull ? 0 : producer.claim();
+      isClaimed = room > 0;
+      return isClaimed ? ring.bytes.subarray(producer.start, producer.start + room) : spare;
+    };
+    const moveSpare = (): boolean => {
+      if (isSpareFull && producer.claim() > 0) {
+        isSpareFull = false;
+        ring.bytes[producer.start] = spare[0];
+        commit(1);
+      }
+      return !isSpareFull;
+    };
+    const callback = (length: number): boolean => {
+      if (isClaimed) commit(length);
+      else isSpareFull = true;
+      return moveSpare();
+    };
+
+    const stream = new ReadStream(fd, { onread: { buffer, callback } } as SocketConstructorOpts);
+    // libuv reopens a terminal where it can, and then closes only its own descriptor.
+    const ownsFd = (stream as unknown as { _handle: { fd: number } })._handle.fd === fd;
+    const end = (): void => void (producer.end(END_OF_FILE) && wake());
+    stream.on('end', end).on('error', end).resume();
+    return {
+      resume: () => void (isSpareFull && moveSpare() && stream.resume()),
+      stop: () => {
+        stream.destroy();
+        if (!ownsFd) closeSync(fd);
+      },
+    };
+  }
+}
+
+/** What is waiting on a non-blocking descriptor, up to one kernel buffer's worth. */
+export function readWaiting(fd: number): Buffer {
+  const bytes = Buffer.alloc(4096);
+  try {
+    return bytes.subarray(0, readSync(fd, bytes));
+  } catch (error) {
+    if (errorCode(error) === 'EAGAIN') return bytes.subarray(0, 0);
+    throw error;
+  }
+}

@@ -1,0 +1,40 @@
+import { spawn } from 'node:child_process';
+import { closeSync, writeSync } from 'node:fs';
+import { describeError, UserError } from '../base/errors.ts';
+import type { Helper } from './helper.ts';
+
+/** The device's end of a pseudo-terminal. Like a UART, it loses what nobody reads. */
+export interface Pty {
+  readonly path: string;
+  write(text: string): void;
+  close(): void;
+}
+
+export async function openPty(helper: Helper | undefined): Promise<Pty> {
+  if (helper === undefined) return openWithScript();
+  const { fd, path } = helper.openPty();
+  const write = (text: string): void => {
+    try {
+      writeSync(fd, text);
+    } catch {
+      // Nobody is reading.
+    }
+  };
+  return { path, write, close: () => closeSync(fd) };
+}
+
+/** Node cannot make a pseudo-terminal, but `script` does, and copies its input to it. It ends when this process does. */
+function openWithScript(): Promise<Pty> {
+  const command = `tty; exec tail --pid=${process.pid} -f /dev/null`;
+  const env = { ...process.env, SHELL: '/bin/sh' };
+  const child = spawn('script', ['-qfc', command, '/dev/null'], { stdio: ['pipe', 'pipe', 'ignore'], env });
+  const write = (text: string): void => void (child.stdin.writableNeedDrain || child.stdin.write(text));
+  child.stdin.on('error', () => {});
+  return new Promise((resolve, reject) => {
+    const fail = (cause: string): void => reject(new UserError(`cannot make a pseudo-terminal with script: ${cause}`));
+    child.on('error', (error) => fail(describeError(error))).on('exit', () => fail('it stopped'));
+    child.stdout.on('data', (line: Buffer) =>
+      resolve({ path: line.toString().trim(), write, close: () => child.kill() }),
+    );
+  });
+}

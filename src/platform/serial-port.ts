@@ -1,0 +1,126 @@
+import { closeSync, openSync, statSync, writeSync } from 'node:fs';
+import { isatty } from 'node:tty';
+import type { Clock } from '../base/clock.ts';
+import { errorCode } from '../base/errors.ts';
+import { Consumer, type RecordSink } from '../ring/consumer.ts';
+import { Ring, STALLS, type WakePolicy } from '../ring/layout.ts';
+import type { Addons } from './addons.ts';
+import { readFact } from './facts.ts';
+import type { Helper } from './helper.ts';
+import { type PortReader, type Reading, readWaiting } from './port-reader.ts';
+import { type HeldPort, holdPort, type LineSettings, OPEN_FLAGS } from './termios.ts';
+
+/** Over a second of input at 921,600 baud. */
+const RING_BYTES = 128 * 1024;
+
+export interface SerialContext {
+  readonly clock: Clock;
+  readonly addons: Addons;
+  readonly helper: Helper | undefined;
+  readonly reader: PortReader;
+  /** While it is congested, input waits in the rings. */
+  readonly storage: { isCongested(): boolean; whenRelieved(resume: () => void): void };
+}
+
+export interface PortSink extends RecordSink {
+  /** The device is gone, and all that it sent has been passed on. The port must still be closed. */
+  onUnplugged(): void;
+}
+
+/** The process that has locked the device, as "name (pid N)". */
+export function lockHolder(path: string): string | undefined {
+  const { dev, ino } = statSync(path);
+  const hex = (value: number): string => value.toString(16).padStart(2, '0');
+  const file = `${hex((dev >> 8) & 0xfff)}:${hex((dev & 0xff) | ((dev >> 12) & 0xfff00))}:${ino}`;
+  const pid = new RegExp(`FLOCK\\s+\\w+\\s+\\w+\\s+(\\d+)\\s+${file}\\s`).exec(readFact('/proc/locks') ?? '')?.[1];
+  return pid && `${readFact(`/proc/${pid}/comm`) ?? 'another program'} (pid ${pid})`;
+}
+
+/** An open serial port. serialport's binding holds it and sets it up; a second descriptor is read into a ring. */
+export class SerialPort {
+  private readonly ring = new Ring(RING_BYTES);
+  private readonly consumer = new Consumer(this.ring);
+  private reading: Reading | undefined;
+  private sink: PortSink | undefined;
+  private isWaiting = false;
+
+  private constructor(
+    private readonly context: SerialContext,
+    private readonly fd: number,
+    readonly held: HeldPort,
+    private readonly early: Buffer,
+  ) {}
+
+  static async open(context: SerialContext, path: string, line: LineSettings): Promise<SerialPort> {
+    // The binding would change a locked port's settings before it noticed the lock.
+    const holder = lockHolder(path);
+    if (holder !== undefined) throw new Error(`it is locked by ${holder}`);
+    const fd = openSync(path, OPEN_FLAGS);
+    try {
+      if (!isatty(fd)) throw new Error('it is not a serial port');
+      // Setting the port up discards its input, which may be a real first line.
+      const early = readWaiting(fd);
+      return new SerialPort(context, fd, await holdPort(context.addons, path, line), early);
+    } catch (error) {
+      closeSync(fd);
+      throw error;
+    }
+  }
+
+  /** How often input was lost for want of room, where the driver counts that; else how often the ring was full. */
+  get overruns(): number {
+    const counted = this.context.helper?.overruns(this.fd) ?? -1;
+    return counted >= 0 ? counted : Atomics.load(this.ring.words, STALLS);
+  }
+
+  setWakePolicy(policy: WakePolicy): void {
+    this.ring.setWakePolicy(policy);
+  }
+
+  start(sink: PortSink): void {
+    const { early, context } = this;
+    this.sink = sink;
+    this.reading = context.reader.read(this.fd, this.ring, this.drain);
+    if (early.length > 0) sink.onBytes(early, 0, early.length, context.clock.monotonicMs());
+  }
+
+  /** Writes as much as the port takes now, and returns how much that was. It never waits, and never throws. */
+  write(bytes: Uint8Array): number {
+    try {
+      return this.sink === undefined ? 0 : writeSync(this.fd, bytes);
+    } catch (error) {
+      if (errorCode(error) === undefined) throw error;
+      return 0; // Full; or gone, which the reader is about to report.
+    }
+  }
+
+  /** Passes on what has been read, then closes. Not to be called from within `onBytes`. */
+  async close(): Promise<void> {
+    const { sink, reading } = this;
+    this.sink = this.reading = undefined;
+    if (reading === undefined) closeSync(this.fd);
+    reading?.stop();
+    if (sink !== undefined) this.consumer.drain(sink);
+    await this.held.close().catch(() => {}); // A port that is gone may fail to close; its descriptor is freed anyway.
+  }
+
+  private readonly drain = (): void => {
+    const { sink, consumer, context } = this;
+    if (sink === undefined || this.isWaiting) return;
+    if (context.storage.isCongested()) {
+      this.isWaiting = true;
+      return context.storage.whenRelieved(this.drainAgain);
+    }
+    this.isWaiting = true; // Resuming the fallback may wake us from within.
+    if (consumer.drain(sink)) this.reading?.resume();
+    if (consumer.endReason() !== 0) return sink.onUnplugged();
+    this.isWaiting = !consumer.sleep();
+    // Through the event loop, so that a port that never pauses holds up nothing else.
+    if (this.isWaiting) context.clock.soon(this.drainAgain);
+  };
+
+  private readonly drainAgain = (): void => {
+    this.isWaiting = false;
+    this.drain();
+  };
+}

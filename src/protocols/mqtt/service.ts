@@ -1,0 +1,17 @@
+import { Connection } from '../../platform/connection.ts';
+import { SocketTransport } from '../../platform/socket-transport.ts';
+import type { ListenerContext, Service } from '../listener.ts';
+import { Client } from './client.ts';
+
+/** `clients` is shared by all MQTT listeners, since a client id is one client wherever it connects. */
+export function serveMqtt(context: ListenerContext, clients: Map<string, Client>): Service {
+  const own = new Set<Client>();
+  return {
+    accept: (socket) => {
+      const client = new Client(context, new Connection(context.network, new SocketTransport(socket)), clients);
+      own.add(client);
+      socket.once('close', () => own.delete(client));
+    },
+    stop: () => own.forEach((client) => client.drop()),
+  };
+}

@@ -1,0 +1,137 @@
+/** PUBLISH and its acknowledgements, read and written in place: about ten times as fast as through mqtt-packet. */
+import { type ByteSink, copyBytes, NO_BYTES } from '../../base/bytes.ts';
+import { Message, NEVER_EXPIRES, type QoS } from '../../base/message.ts';
+import type { TopicTable } from '../../base/topic-table.ts';
+import {
+  malformed,
+  MALFORMED_PACKET,
+  PROTOCOL_ERROR,
+  PUBLISH,
+  PUBREL,
+  readVarint,
+  TOPIC_NAME_INVALID,
+  varintBytes,
+  type Version,
+  Violation,
+  writeVarint,
+} from './protocol.ts';
+import { type HopProperties, readPublishProperties } from './publish-properties.ts';
+
+/** Bits of a PUBLISH's first byte, beside `qos << 1`. */
+export const DUP = 0x08;
+export const RETAIN = 0x01;
+
+/** Reads each PUBLISH into the same fields. The message is a view of the packet. */
+export class PublishReader implements HopProperties {
+  readonly message = new Message();
+  packetId = 0;
+  dup = false;
+  /** False if only a topic alias is given; the caller then sets the message's topic. */
+  hasTopic = false;
+  topicAlias = 0;
+  hasSubscriptionIdentifier = false;
+
+  constructor(private readonly topics: TopicTable) {}
+
+  read(bytes: Buffer, start: number, body: number, end: number, version: Version): Violation | undefined {
+    const { message } = this;
+    const qos = (bytes[start] >> 1) & 3;
+    this.dup = (bytes[start] & DUP) !== 0;
+    if (qos === 3) return malformed('a PUBLISH has QoS 3'); // [MQTT-3.3.1-4]
+    if (qos === 0 && this.dup) return malformed('a PUBLISH has DUP at QoS 0'); // [MQTT-3.3.1-2]
+
+    const topicEnd = body + 2 > end ? end + 1 : body + 2 + ((bytes[body] << 8) | bytes[body + 1]);
+    let at = qos > 0 ? topicEnd + 2 : topicEnd;
+    if (at > end) return malformed('a PUBLISH ends inside its topic or packet id');
+    this.packetId = qos > 0 ? (bytes[topicEnd] << 8) | bytes[topicEnd + 1] : 0;
+    if (qos > 0 && this.packetId === 0) return new Violation(PROTOCOL_ERROR, 'a PUBLISH has packet id 0'); // [MQTT-2.2.1-3]
+
+    message.properties = NO_BYTES;
+    message.expirySeconds = NEVER_EXPIRES;
+    this.topicAlias = 0;
+    this.hasSubscriptionIdentifier = false;
+    if (version === 5) {
+      const length = readVarint(bytes, at, end);
+      at += varintBytes(length) + length;
+      if (length < 0 || at > end) return malformed('a PUBLISH ends inside its properties');
+      const violation = length > 0 ? readPublishProperties(bytes, at - length, at, message, this) : undefined;
+      if (violation !== undefined) return violation;
+    }
+
+    this.hasTopic = topicEnd > body + 2 || this.topicAlias === 0;
+    if (this.hasTopic) {
+      const topic = this.topics.find(bytes, body + 2, topicEnd);
+      if (typeof topic === 'string') return new Violation(codeFor(topic), `the topic of a PUBLISH ${topic}`);
+      message.topic = topic;
+    }
+    message.qos = qos as QoS;
+    message.retain = (bytes[start] & RETAIN) !== 0;
+    message.setPayload(bytes, at, end);
+    return undefined;
+  }
+}
+
+function codeFor(topicProblem: string): number {
+  if (/UTF-8|null/.test(topicProblem)) return MALFORMED_PACKET;
+  return topicProblem === 'is empty' ? PROTOCOL_ERROR : TOPIC_NAME_INVALID;
+}
+
+/** Writes PUBLISH packets for one connection. */
+export class PublishWriter {
+  /** MQTT 5 properties of this hop, such as the expiry or a topic alias, for the packets that follow. */
+  hopProperties: Buffer = NO_BYTES;
+
+  constructor(readonly version: Version) {}
+
+  /** The size of the whole packet that `write` would make. */
+  size(message: Message, topic: Buffer, flags: number): number {
+    const length = this.remainingLength(message, topic, flags);
+    return 1 + varintBytes(length) + length;
+  }
+
+  /** `flags` is `qos << 1`, with `DUP` and `RETAIN`. `topic` is the bytes to send, which may differ from the message's. */
+  write(out: ByteSink, message: Message, topic: Buffer, flags: number, packetId: number): void {
+    const length = this.remainingLength(message, topic, flags);
+    out.reserve(5 + length);
+    const { bytes } = out;
+    bytes[out.length] = (PUBLISH << 4) | flags;
+    let at = writeVarint(length, bytes, out.length + 1);
+    bytes[at] = topic.length >> 8;
+    bytes[at + 1] = topic.length;
+    at = copyBytes(topic, 0, topic.length, bytes, at + 2);
+    if ((flags & 6) !== 0) {
+      bytes[at++] = packetId >> 8;
+      bytes[at++] = packetId;
+    }
+    if (this.version === 5) {
+      const { hopProperties } = this;
+      at = writeVarint(hopProperties.length + message.properties.length, bytes, at);
+      at = copyBytes(hopProperties, 0, hopProperties.length, bytes, at);
+      at = copyBytes(message.properties, 0, message.properties.length, bytes, at);
+    }
+    out.length = copyBytes(message.bytes, message.start, message.end, bytes, at);
+  }
+
+  private remainingLength(message: Message, topic: Buffer, flags: number): number {
+    const length = 2 + topic.length + ((flags & 6) !== 0 ? 2 : 0) + message.end - message.start;
+    if (this.version !== 5) return length;
+    const properties = this.hopProperties.length + message.properties.length;
+    return length + varintBytes(properties) + properties;
+  }
+}
+
+/** Writes a PUBACK, PUBREC, PUBREL or PUBCOMP that reports success, which is the same in every version. */
+export function writeAck(out: ByteSink, type: number, packetId: number): void {
+  out.reserve(4);
+  const { bytes, length } = out;
+  bytes[length] = type === PUBREL ? (type << 4) | 2 : type << 4;
+  bytes[length + 1] = 2;
+  bytes[length + 2] = packetId >> 8;
+  bytes[length + 3] = packetId;
+  out.length = length + 4;
+}
+
+/** The packet id of a PUBACK that has nothing more to say; else 0, and the packet needs the full parser. */
+export function readPlainPuback(bytes: Buffer, start: number, end: number): number {
+  return bytes[start] === 0x40 && end - start === 4 ? (bytes[start + 2] << 8) | bytes[start + 3] : 0;
+}
