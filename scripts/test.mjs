@@ -23,7 +23,7 @@ if (files.length === 0) throw new Error('no test file matches');
 
 const needs = (file) => /^\/\/ Needs: (.*)/m.exec(readFileSync(`${ROOT}test/${file}`, 'utf8'))?.[1].split(' ') ?? [];
 ensureNodeModules();
-ensurePackages(['gcc', 'libc6-dev', 'socat', 'mosquitto', 'mosquitto-clients', ...files.flatMap(needs)]);
+ensurePackages(['gcc', 'libc6-dev', 'socat', 'mosquitto', 'mosquitto-clients', 'openssl', ...files.flatMap(needs)]);
 
 const { build } = await import('esbuild');
 const { hostAddons } = await import('./lib/addons.mjs');

@@ -50,7 +50,11 @@ export class Log implements Syncable, WriterTarget {
     try {
       // What a crashed process wrote may be in the page cache only, and from here on it counts as synced.
       const file = last && (await context.disk.open(last.path));
-      await file?.sync().finally(() => file.close());
+      try {
+        await file?.sync();
+      } finally {
+        await file?.close();
+      }
     } catch {
       // It must always start. Reading or writing will report what is wrong with the disk.
     }

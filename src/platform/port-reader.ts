@@ -83,10 +83,14 @@ export class FallbackReader implements PortReader {
     const stream = new ReadStream(fd, { onread: { buffer, callback } } as SocketConstructorOpts);
     // libuv reopens a terminal where it can, and then closes only its own descriptor.
     const ownsFd = (stream as unknown as { _handle: { fd: number } })._handle.fd === fd;
-    const end = (): void => void (producer.end(END_OF_FILE) && wake());
+    const end = (): void => {
+      if (producer.end(END_OF_FILE)) wake();
+    };
     stream.on('end', end).on('error', end).resume();
     return {
-      resume: () => void (isSpareFull && moveSpare() && stream.resume()),
+      resume: () => {
+        if (isSpareFull && moveSpare()) stream.resume();
+      },
       stop: () => {
         stream.destroy();
         if (!ownsFd) closeSync(fd);

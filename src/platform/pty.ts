@@ -28,7 +28,9 @@ function openWithScript(): Promise<Pty> {
   const command = `tty; exec tail --pid=${process.pid} -f /dev/null`;
   const env = { ...process.env, SHELL: '/bin/sh' };
   const child = spawn('script', ['-qfc', command, '/dev/null'], { stdio: ['pipe', 'pipe', 'ignore'], env });
-  const write = (text: string): void => void (child.stdin.writableNeedDrain || child.stdin.write(text));
+  const write = (text: string): void => {
+    if (!child.stdin.writableNeedDrain) child.stdin.write(text);
+  };
   child.stdin.on('error', () => {});
   return new Promise((resolve, reject) => {
     const fail = (cause: string): void => reject(new UserError(`cannot make a pseudo-terminal with script: ${cause}`));

@@ -5,12 +5,16 @@ import type { Receiver, Transport } from './connection.ts';
 /** Every plain socket is read into this one buffer, and parsed there before the next read. */
 const INPUT = Buffer.allocUnsafeSlow(64 * 1024);
 
+export function peerAddress(socket: Socket): string {
+  return socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'local';
+}
+
 /** A socket that is connected and has not been read yet. */
 export class SocketTransport implements Transport {
   readonly address: string;
 
   constructor(private socket: Socket) {
-    this.address = socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'local';
+    this.address = peerAddress(socket);
     socket.on('error', () => {});
   }
 

@@ -54,8 +54,9 @@ async function holdWithBinding(binding: Binding, path: string, line: LineSetting
 
 async function holdWithStty(path: string, line: LineSettings): Promise<HeldPort> {
   const { execFile } = await import('node:child_process');
-  const stty = async (...words: string[]): Promise<void> =>
-    void (await promisify(execFile)('stty', ['-F', path, ...words]));
+  const stty = async (...words: string[]): Promise<void> => {
+    await promisify(execFile)('stty', ['-F', path, ...words]);
+  };
   const option = (name: string, on: boolean): string => (on ? name : `-${name}`);
   await stty(
     ...`${line.baud} raw -echo -iexten clocal cread hupcl ignpar cs${line.data_bits}`.split(' '),

@@ -23,12 +23,16 @@ export function* conflicts(config: ConfigFile): Iterable<string> {
     'upstream.name',
     upstream.map(({ name }) => name),
   );
+  yield* repeats(
+    'component.name',
+    config.component.map(({ name }) => name),
+  );
   yield* repeats('listener.bind', addresses);
 
   for (const { bind, allow_anonymous, tls } of listener) {
     const open = bind.find((address) => !isLocal(address));
-    if (open !== undefined && allow_anonymous !== true && tls?.ca === undefined) {
-      const fix = 'Require client certificates with tls.ca, or set allow_anonymous = true';
+    if (open !== undefined && allow_anonymous !== true && config.auth === undefined && tls?.ca === undefined) {
+      const fix = 'Add an [auth] table, require client certificates with tls.ca, or set allow_anonymous = true';
       yield `listener.bind ${showAddress(open)} can be reached from the network, but nobody could log in. ${fix}`;
     }
   }

@@ -92,9 +92,9 @@ function fileSettings(folder: string): FileSettings {
 }
 
 /** Such as `device "boiler": baud is …`, or `storage.history is …`. */
-function describeIssue({ path = [], message }: v.BaseIssue<unknown>): string {
+function describeIssue({ path, message }: v.BaseIssue<unknown>): string {
   let place = '';
-  for (const { key, value } of path) {
+  for (const { key, value } of path ?? []) {
     const isTable = typeof value === 'object' && value !== null;
     if (typeof key === 'string') place += place === '' || place.endsWith(' ') ? key : `.${key}`;
     else if (isTable) place += ` ${'name' in value ? JSON.stringify(value.name) : Number(key) + 1}: `;

@@ -1,9 +1,12 @@
 import * as v from 'valibot';
 import { limitsSchema } from '../../base/limits.ts';
 import { type FileSettings, flag, list, name, type Setting, table } from '../../base/settings.ts';
+import { componentSchema } from '../../components/config.ts';
+import { authSchema } from '../../core/auth-config.ts';
 import { deviceSchema } from '../../devices/config.ts';
 import { storageSchema } from '../../log/config.ts';
 import { listenerSchema } from '../../protocols/config.ts';
+import { mqttSchema } from '../../protocols/mqtt/config.ts';
 import { upstreamSchema } from '../../upstream/config.ts';
 
 function entries(files: FileSettings) {
@@ -13,6 +16,10 @@ function entries(files: FileSettings) {
     discover: v.optional(flag),
     storage: v.optional(storageSchema, {}),
     limits: v.optional(limitsSchema, {}),
+    homeassistant: v.optional(flag, false),
+    mqtt: v.optional(mqttSchema, {}),
+    auth: v.optional(authSchema(files)),
+    component: v.optional(list(componentSchema(files)), []),
     device: v.optional(list(deviceSchema(files)), []),
     listener: v.optional(list(listenerSchema(files))),
     upstream: v.optional(list(upstreamSchema(files)), []),

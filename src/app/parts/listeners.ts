@@ -61,7 +61,7 @@ export function listenersPart(services: Services, gateway: GatewayView): Part {
     return { protocol, listening, stop };
   }
 
-  function bindings({ listener }: Config): Binding[] {
+  function bindings({ listener, auth }: Config): Binding[] {
     certificates.clear();
     return (listener ?? DEFAULTS).flatMap(({ tls, ...config }, index) =>
       config.bind.map((address) => {
@@ -73,7 +73,7 @@ export function listenersPart(services: Services, gateway: GatewayView): Part {
           address,
           config: { ...config, bind: [address] },
           hasClientCertificates: tls && tls.ca !== undefined,
-          allowAnonymous: config.allow_anonymous ?? isLocal(address),
+          allowAnonymous: config.allow_anonymous ?? (isLocal(address) && auth === undefined),
           isDefault: listener === undefined,
         };
       }),

@@ -1,0 +1,6 @@
+import type { Part } from '../part.ts';
+import type { Services } from '../services.ts';
+
+export function textProtocolsPart(_services: Services): Part {
+  return {};
+}

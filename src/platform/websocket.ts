@@ -1,0 +1,81 @@
+import type { IncomingMessage } from 'node:http';
+import type { Socket } from 'node:net';
+import { type WebSocket, WebSocketServer } from 'ws';
+import type { Receiver, Transport } from './connection.ts';
+import { peerAddress } from './socket-transport.ts';
+
+/** Each message that arrives is one call of `onBytes`, and each write is one message. */
+export class WebSocketTransport implements Transport {
+  /** Whether it sends text messages in place of binary ones. What is written must then be UTF-8. */
+  sendsText = false;
+  /** Whether the message that is being delivered came as text. */
+  receivedText = false;
+
+  /** Give it the socket in the turn in which it opened, before any message can arrive. */
+  constructor(
+    private readonly socket: WebSocket,
+    readonly address: string,
+  ) {
+    socket.on('error', () => {}).pause();
+  }
+
+  get subprotocol(): string {
+    return this.socket.protocol;
+  }
+
+  start(receiver: Receiver): void {
+    const { socket } = this;
+    if (socket.readyState === socket.CLOSED) return queueMicrotask(() => receiver.onClose(undefined));
+    let failure: Error | undefined;
+    socket.on('message', (bytes: Buffer, isBinary) => {
+      this.receivedText = !isBinary;
+      receiver.onBytes(bytes, 0, bytes.length);
+    });
+    socket.on('error', (error) => (failure = error));
+    socket.on('close', () => receiver.onClose(failure));
+    socket.resume();
+  }
+
+  write(bytes: Buffer, done: () => void): boolean {
+    const { socket } = this;
+    if (socket.readyState !== socket.OPEN) return true;
+    let isWaiting = false;
+    socket.send(bytes, { binary: !this.sendsText }, () => isWaiting && done());
+    isWaiting = socket.bufferedAmount > 0;
+    return !isWaiting;
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused) this.socket.pause();
+    else this.socket.resume();
+  }
+
+  end(): void {
+    this.socket.close(1000);
+  }
+
+  destroy(): void {
+    this.socket.terminate();
+  }
+}
+
+export interface Upgrade {
+  request: IncomingMessage;
+  socket: Socket;
+  head: Buffer;
+}
+
+/** Answers a request to upgrade, with the first subprotocol that the client offers and `subprotocols` holds. */
+export function acceptWebSocket(
+  { request, socket, head }: Upgrade,
+  options: { maxMessageBytes: number; subprotocols?: readonly string[] },
+  onOpen: (transport: WebSocketTransport) => void,
+): void {
+  const server = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    maxPayload: options.maxMessageBytes,
+    handleProtocols: (offered) => [...offered].find((name) => options.subprotocols?.includes(name)) ?? false,
+  });
+  server.handleUpgrade(request, socket, head, (opened) => onOpen(new WebSocketTransport(opened, peerAddress(socket))));
+}
