@@ -1,0 +1,62 @@
+import * as v from 'valibot';
+import { TopicTable } from '../../src/base/topic-table.ts';
+import { storageSchema } from '../../src/log/config.ts';
+import { Storage } from '../../src/log/storage.ts';
+import { SimulatedClock } from './clock.ts';
+import { SimulatedDisk } from './disk.ts';
+import { seeded } from './random.ts';
+
+/** A logger that keeps its `lines`. */
+export function recordingLogger() {
+  const lines = [];
+  const log = (text) => void lines.push(text);
+  return { lines, info: log, warn: log, error: log };
+}
+
+/**
+ * The production `Storage` on a simulated disk and clock. `config` is a `[storage]` table. Time moves only when told to,
+ * so await whatever touches the disk through `finish`.
+ */
+export function simulatedStorage({
+  random = seeded(1),
+  clock = new SimulatedClock(),
+  disk = new SimulatedDisk(random),
+  quotaBytes = 64 * 2 ** 20,
+  config = {},
+} = {}) {
+  const [logger, topics] = [recordingLogger(), new TopicTable()];
+  const surroundings = { clock, disk, logger, topics, random: random.next };
+  const storage = new Storage(surroundings, v.parse(storageSchema, config), quotaBytes);
+
+  /** Moves time on until the promise settles. */
+  async function finish(promise) {
+    let isSettled = false;
+    const settled = () => (isSettled = true);
+    promise.then(settled, settled);
+    await clock.settle();
+    for (const endMs = clock.nowMs + 600_000; !isSettled; await clock.advance(10)) {
+      if (clock.nowMs > endMs) throw new Error('it did not finish in ten simulated minutes');
+    }
+    return promise;
+  }
+
+  /** The next start, on a new clock that goes on from this one. */
+  function restart(isNewBoot) {
+    const next = Object.assign(new SimulatedClock(), { trusted: clock.trusted, bootId: clock.bootId });
+    if (isNewBoot) next.bootId++;
+    else next.nowMs = clock.nowMs;
+    next.wallOffsetMs = clock.wallMs() - next.nowMs;
+    const nextDisk = isNewBoot ? disk.powerCut(next) : disk.kill(next);
+    return simulatedStorage({ random, clock: next, disk: nextDisk, quotaBytes, config });
+  }
+
+  return {
+    ...surroundings,
+    storage,
+    finish,
+    /** Resolves to whether all that has been stored is now safe. */
+    synced: () => finish(new Promise((resolve) => storage.whenSynced(resolve))),
+    powerCut: () => restart(true),
+    kill: () => restart(false),
+  };
+}
