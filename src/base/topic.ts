@@ -42,27 +42,48 @@ export function filterProblem(filter: string): string | undefined {
   return textProblem(filter);
 }
 
+/** A filter that starts with a wildcard matches no topic that starts with `$` [MQTT-4.7.2-1]. */
+function isHiddenFrom(filter: string, name: string): boolean {
+  return name[0] === '$' && (filter[0] === '+' || filter[0] === '#');
+}
+
+/** Compares in place, since an ACL asks this of each of a client's rules. */
 export function matches(filter: string, name: string): boolean {
-  if (name[0] === '$' && (filter[0] === '+' || filter[0] === '#')) return false; // [MQTT-4.7.2-1]
-  const wanted = filter.split('/');
-  const levels = name.split('/');
-  for (let i = 0; i < wanted.length; i++) {
-    if (wanted[i] === '#') return true;
-    if (i >= levels.length || (wanted[i] !== '+' && wanted[i] !== levels[i])) return false;
+  if (isHiddenFrom(filter, name)) return false;
+  let at = 0;
+  for (let i = 0; i < filter.length; i++) {
+    if (filter[i] === '#') return true;
+    if (filter[i] === '+') while (at < name.length && name[at] !== '/') at++;
+    else if (at === name.length) return filter[i] === '/' && filter[i + 1] === '#';
+    else if (filter[i] !== name[at++]) return false;
   }
-  return wanted.length === levels.length;
+  return at === name.length;
 }
 
 export function matchesAny(filters: readonly string[], name: string): boolean {
-  return filters.some((filter) => matches(filter, name));
+  for (const filter of filters) if (matches(filter, name)) return true;
+  return false;
+}
+
+/** The filter for the topics that match both, if any do. */
+export function intersection(first: string, second: string): string | undefined {
+  if (isHiddenFrom(first, second) || isHiddenFrom(second, first)) return undefined;
+  const [a, b] = [first.split('/'), second.split('/')];
+  const levels: string[] = [];
+  for (let i = 0; i < Math.max(a.length, b.length); i++) {
+    if (a[i] === '#' || b[i] === '#') return [...levels, ...(a[i] === '#' ? b : a).slice(i)].join('/');
+    if (i >= a.length || i >= b.length || (a[i] !== b[i] && a[i] !== '+' && b[i] !== '+')) return undefined;
+    levels.push(a[i] === '+' ? b[i] : a[i]);
+  }
+  return levels.join('/');
 }
 
 /** Whether some topic matches both filters. */
 export function overlap(first: string, second: string): boolean {
-  const [a, b] = [first.split('/'), second.split('/')];
-  for (let i = 0; i < Math.max(a.length, b.length); i++) {
-    if (a[i] === '#' || b[i] === '#') return true;
-    if (i >= a.length || i >= b.length || (a[i] !== b[i] && a[i] !== '+' && b[i] !== '+')) return false;
-  }
-  return true;
+  return intersection(first, second) !== undefined;
+}
+
+/** Whether every topic that matches `inner` matches `outer`. */
+export function covers(outer: string, inner: string): boolean {
+  return intersection(outer, inner) === inner;
 }

@@ -19,6 +19,8 @@ export class Broker {
   readonly routes = new Routes();
   readonly retained: Retained;
   readonly devices = new Map<string, Link>();
+  /** The links that can be told when their user's password changes. */
+  readonly revocable = new Set<BrokerLink>();
   readonly refused = new Counts();
   published = 0;
 
@@ -47,7 +49,14 @@ export class Broker {
   }
 
   connect(identity: Identity, endpoint: Endpoint = NO_ENDPOINT): Link {
-    return new BrokerLink(this, identity, endpoint);
+    const link = new BrokerLink(this, identity, endpoint);
+    if (identity.user !== undefined && endpoint.onRevoked !== undefined) this.revocable.add(link);
+    return link;
+  }
+
+  /** Ends the connections of users whose password no longer holds. */
+  revoke(users: ReadonlySet<string>): void {
+    for (const { identity, endpoint } of this.revocable) if (users.has(identity.user ?? '')) endpoint.onRevoked?.();
   }
 
   /** Has `stream` store what the filters match, until the function returned is called. */
@@ -128,7 +137,7 @@ class BrokerLink implements Link {
   constructor(
     private readonly broker: Broker,
     readonly identity: Identity,
-    private readonly endpoint: Endpoint,
+    readonly endpoint: Endpoint,
   ) {}
 
   publish(message: Message): Refusal | undefined {
@@ -164,7 +173,8 @@ class BrokerLink implements Link {
 
   mayWrite(topic: string): boolean {
     if ((this.broker.devices.get(ownerOf(topic) ?? '') ?? this) !== this) return false;
-    return this.identity.trusted === true || this.broker.access.mayWrite(this.identity, topic);
+    if (this.identity.trusted === true) return true;
+    return !/^\$(SYS|share)(\/|$)/.test(topic) && this.broker.access.mayWrite(this.identity, topic);
   }
 
   claimDevice(name: string): boolean {
@@ -177,7 +187,8 @@ class BrokerLink implements Link {
   }
 
   close(): void {
-    const { devices, routes } = this.broker;
+    const { devices, routes, revocable } = this.broker;
+    revocable.delete(this);
     for (const filter of this.subscriptions.keys()) this.unsubscribe(filter);
     if (this.device === undefined || devices.get(this.device) !== this) return;
     devices.delete(this.device);

@@ -22,6 +22,8 @@ export interface Endpoint {
    * with its envelope. The message is valid only during the call. The endpoint may publish, or close the link.
    */
   deliver(message: Message, subscription: Subscription): void;
+  /** A reload removed the link's user or changed their password: hang up. */
+  onRevoked?(): void;
 }
 
 /** How every client, device, upstream and component meets the core. */

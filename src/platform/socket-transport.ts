@@ -1,4 +1,5 @@
 import { Socket, type SocketConstructorOpts } from 'node:net';
+import type { TLSSocket } from 'node:tls';
 import { NO_BYTES } from '../base/bytes.ts';
 import type { Receiver, Transport } from './connection.ts';
 
@@ -7,6 +8,13 @@ const INPUT = Buffer.allocUnsafeSlow(64 * 1024);
 
 export function peerAddress(socket: Socket): string {
   return socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'local';
+}
+
+/** The common name in the client's certificate, if the listener has verified one; its fingerprint if it has no name. */
+export function certifiedName(socket: Socket): string | undefined {
+  if (!(socket as TLSSocket).authorized) return undefined;
+  const { subject, fingerprint256 } = (socket as TLSSocket).getPeerCertificate();
+  return [subject?.CN].flat().at(-1) || fingerprint256;
 }
 
 /** A socket that is connected and has not been read yet. */

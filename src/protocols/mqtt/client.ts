@@ -3,6 +3,7 @@ import { every, type Timer } from '../../base/clock.ts';
 import { quote } from '../../base/logger.ts';
 import { Message } from '../../base/message.ts';
 import { filterProblem, topicProblem } from '../../base/topic.ts';
+import type { Door } from '../../core/access.ts';
 import type { Endpoint, Link, Subscription } from '../../core/link.ts';
 import type { Connection, Receiver } from '../../platform/connection.ts';
 import { Framer, type PacketHandler } from '../../wire/mqtt/framer.ts';
@@ -33,6 +34,7 @@ export class Client implements Receiver, PacketHandler, Endpoint {
     private readonly context: ListenerContext,
     private readonly connection: Connection,
     private readonly clients: Map<string, Client>,
+    private readonly door: Door,
   ) {
     const { clock, limits, topics, storage } = context;
     this.name = connection.address;
@@ -118,7 +120,7 @@ export class Client implements Receiver, PacketHandler, Endpoint {
     will,
     keepalive = 0,
   }: IConnectPacket): Promise<void> {
-    const { broker, clock, allowAnonymous } = this.context;
+    const { broker, clock } = this.context;
     const { connection } = this;
     this.name = `${quote(clientId)} at ${connection.address}`;
     if (protocolVersion === 5) return this.refuse(UNACCEPTABLE_VERSION, 'it asked for MQTT 5');
@@ -130,8 +132,7 @@ export class Client implements Receiver, PacketHandler, Endpoint {
       clientId,
       user: username,
       password,
-      address: connection.address,
-      allowAnonymous,
+      ...this.door,
     });
     if (!connection.isOpen) return;
     if (typeof identity === 'string') return this.refuse(NOT_AUTHORIZED, 'it may not log in');

@@ -1,5 +1,6 @@
 import { Connection } from '../../platform/connection.ts';
 import { SocketTransport } from '../../platform/socket-transport.ts';
+import { doorOf } from '../door.ts';
 import type { ListenerContext, Service } from '../listener.ts';
 import { Client } from './client.ts';
 
@@ -8,7 +9,8 @@ export function serveMqtt(context: ListenerContext, clients: Map<string, Client>
   const own = new Set<Client>();
   return {
     accept: (socket) => {
-      const client = new Client(context, new Connection(context.network, new SocketTransport(socket)), clients);
+      const door = doorOf(context, socket);
+      const client = new Client(context, new Connection(context.network, new SocketTransport(socket)), clients, door);
       own.add(client);
       socket.once('close', () => own.delete(client));
     },
