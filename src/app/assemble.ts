@@ -16,15 +16,16 @@ import type { Services } from './services.ts';
 /** The gateway's parts. They start in this order and stop in reverse, so whatever takes messages outlasts their sources. */
 export function assemble(services: Services, gateway: GatewayView): Part[] {
   const devices = devicesPart(services);
+  const upstreams = upstreamsPart(services);
   return [
     storagePart(services),
     accessPart(services),
     streamsPart(services),
-    upstreamsPart(services),
+    upstreams,
     mqttPart(services),
     forwardPart(services),
     textProtocolsPart(services),
-    homeAssistantPart(services, gateway, devices),
+    homeAssistantPart(services, gateway, devices, upstreams),
     componentsPart(services),
     devices,
     inspectionPart(services, gateway, devices),

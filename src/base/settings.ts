@@ -35,8 +35,10 @@ function toNumber(input: unknown): number {
   return typeof input === 'number' ? input : NaN;
 }
 
-export const text: Setting<string> = setting('text in quotes', (input) =>
-  typeof input === 'string' || typeof input === 'number' ? String(input) : undefined,
+/** A wrong value is not shown, since it may be a password. */
+export const text: Setting<string> = v.pipe(
+  v.union([v.string(), v.number()], 'must be text in quotes'),
+  v.transform(String),
 );
 
 export const flag: Setting<boolean> = setting('true or false', (input) => {
