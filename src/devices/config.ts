@@ -11,6 +11,7 @@ const deviceSettings = {
   stop_bits: v.optional(integer(1, 2), 1),
   rtscts: v.optional(flag, false),
   format: v.optional(keyword(FORMAT_NAMES), 'auto'),
+  framing: v.optional(keyword(['cobs', 'slip', 'none'])),
   envelope: v.optional(flag, true),
   stale_after: v.optional(duration, '5m'),
   ...commandSettings,

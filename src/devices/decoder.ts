@@ -20,6 +20,12 @@ export interface DecoderHost {
   value(data: unknown, id?: string): void;
   /** A reading that is neither text nor decoded. */
   binary(bytes: Buffer, id?: string): void;
+  /** The device's own chatter, for `dev/<name>/log`. */
+  log(text: string): void;
+  /** Names a field's unit, for the device's status. Call it before the reading that has the field. */
+  unit(field: string, unit: string): void;
+  /** Dates the readings that follow, in monotonic time. Each `push` starts at its own arrival. */
+  stamp(arrivalMs: number): void;
   /** Counts input that gave no reading. `reason` is one of a few fixed words; `detail` tells the user what was wrong. */
   reject(reason: string, detail: string): void;
   /** Writes to the device as much as it takes now, and returns how much that was. */
@@ -48,10 +54,29 @@ export interface Decoder {
   readonly wake: WakePolicy;
   /** `bytes[start..end)` is valid only during the call. */
   push(bytes: Buffer, start: number, end: number, arrivalMs: number): void;
-  /** Carries out a command in the format's own way. Without this, its payload is written as a line. */
-  command?(command: Command): void;
+  /** The format in use, where the decoder finds that out by itself. */
+  readonly format?: string;
+  /** Bytes may be missing here, as when the port opens in mid-frame. A format with a checksum need not care. */
+  gap?(): void;
+  /**
+   * Carries out a command in the format's own way. Without this, its payload is written as a line. It comes and goes as
+   * a format is detected, so look for it each time.
+   */
+  readonly command?: (command: Command) => void;
   /** The input is over. A frame that is not complete is never published. */
   close?(): void;
 }
 
 export type Format = (host: DecoderHost) => Decoder;
+
+/**
+ * Whether `sample`, which may start and end in mid-frame, is in a format. Noise must never get a "yes". "maybe" is for
+ * the start of a frame that would otherwise pass for plain text.
+ */
+export type Recogniser = (sample: Buffer, config: DeviceConfig) => 'yes' | 'maybe' | 'no';
+
+/** What a file in formats/ exports. */
+export interface FormatModule {
+  readonly decoder: Format;
+  readonly recognise?: Recogniser;
+}

@@ -25,6 +25,8 @@ export interface DeviceStatus {
   path: string;
   baud: number;
   format: string;
+  /** Each field's unit, where the device names one. */
+  units: Record<string, string>;
   /** Why it is offline. */
   error?: string;
   received: number;
@@ -68,7 +70,18 @@ export class Device implements PortSink {
     const { state = 'offline', error } = this;
     const { received, rejected } = this.publisher;
     const overruns = this.pastOverruns + (this.open?.port.overruns ?? 0);
-    return { name, state, path, baud, format, error, received, rejected: rejected.toJSON(), overruns };
+    return {
+      name,
+      state,
+      path,
+      baud,
+      format,
+      units: this.publisher.units.toJSON(),
+      error,
+      received,
+      rejected: rejected.toJSON(),
+      overruns,
+    };
   }
 
   /** Closes the port and leaves it alone, so that another program can use it, until `reclaim`. */
@@ -110,7 +123,7 @@ export class Device implements PortSink {
     const { config, context } = this;
     if (this.open !== undefined || !this.isWanted) return;
     this.timer?.cancel();
-    const format = await FORMATS[config.format]();
+    const { decoder: format } = await FORMATS[config.format]();
     const port = await SerialPort.open(context, config.path, config).catch((error: unknown) =>
       this.onOpenFailed(error),
     );
@@ -161,6 +174,9 @@ export class Device implements PortSink {
       json: publisher.json.bind(publisher),
       value: publisher.value.bind(publisher),
       binary: publisher.binary.bind(publisher),
+      log: publisher.log.bind(publisher),
+      unit: publisher.units.set.bind(publisher.units),
+      stamp: publisher.stamp.bind(publisher),
       reject: publisher.reject.bind(publisher),
       write: (bytes) => {
         const count = port.write(bytes);

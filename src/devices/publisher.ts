@@ -4,6 +4,7 @@ import { Topic } from '../base/topic.ts';
 import type { Link } from '../core/link.ts';
 import type { DeviceConfig } from './config.ts';
 import type { DeviceContext } from './context.ts';
+import { Units } from './units.ts';
 
 const MAX_CACHED_TOPICS = 256;
 
@@ -11,6 +12,7 @@ const MAX_CACHED_TOPICS = 256;
 export class Publisher {
   received = 0;
   readonly rejected = new Counts();
+  readonly units = new Units();
   private readonly message = new Message();
   private readonly up: Topic;
   private readonly subtopics = new Map<string, Topic>();
@@ -42,6 +44,10 @@ export class Publisher {
   binary(bytes: Buffer, id?: string): void {
     this.message.setPayload(this.config.envelope ? Buffer.from(`"${bytes.toString('base64')}"`) : bytes);
     this.publish(ENVELOPED_BASE64, id);
+  }
+
+  log(text: string): void {
+    this.link.publish(Message.of(`dev/${this.config.name}/log`, text));
   }
 
   reject(reason: string, detail: string): void {

@@ -4,7 +4,7 @@ import type { Decoder, DecoderHost } from '../decoder.ts';
 import { LineDecoder } from '../lines.ts';
 
 /** One JSON value on each line. */
-export function jsonLines(host: DecoderHost): Decoder {
+export function decoder(host: DecoderHost): Decoder {
   return new LineDecoder(host, (bytes, start, end) => {
     const verdict = checkJson(bytes, start, end, host.limits.nesting);
     if (verdict === 'valid') return host.json(bytes, start, end);

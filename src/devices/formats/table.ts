@@ -1,10 +1,10 @@
-import type { Format } from '../decoder.ts';
+import type { FormatModule } from '../decoder.ts';
 
-export const FORMAT_NAMES = ['auto', 'json'] as const;
-export type FormatName = (typeof FORMAT_NAMES)[number];
+/** A format's code is evaluated only when a device uses it, or sends something that has yet to be recognised. */
+export const FORMATS = {
+  auto: () => import('./json.ts'),
+  json: () => import('./json.ts'),
+} as const satisfies Record<string, () => Promise<FormatModule>>;
 
-/** A format's code is evaluated only when a device uses it. */
-export const FORMATS: Readonly<Record<FormatName, () => Promise<Format>>> = {
-  auto: async () => (await import('./json.ts')).jsonLines,
-  json: async () => (await import('./json.ts')).jsonLines,
-};
+export type FormatName = keyof typeof FORMATS;
+export const FORMAT_NAMES = Object.keys(FORMATS) as FormatName[];

@@ -1,0 +1,94 @@
+import type { Clock, Timer } from '../base/clock.ts';
+import type { Limits } from '../base/limits.ts';
+import type { DeviceConfig } from './config.ts';
+import type { DecoderHost } from './decoder.ts';
+import { FORMATS } from './formats/table.ts';
+import { Units } from './units.ts';
+
+/** How long the line is taken to stay quiet after a recording, which is when a format gives up what it has held back. */
+const QUIET_MS = 60_000;
+
+export type Finding =
+  /** `json` is the reading's `data`; `id` is its level below `up`. */
+  | { kind: 'reading'; json: string; id?: string; encoding?: 'base64' }
+  | { kind: 'log'; text: string }
+  | { kind: 'rejected'; reason: string; detail: string };
+
+export interface RecordingSummary {
+  /** "auto" if none was recognised. */
+  format: string;
+  units: Record<string, string>;
+}
+
+/** A recording has no times, so this clock stands still until the recording is over. */
+class StoppedClock implements Clock {
+  readonly bootId = 0;
+  private nowMs = 0;
+  private readonly timers = new Set<{ dueMs: number; action: () => void }>();
+
+  monotonicMs(): number {
+    return this.nowMs;
+  }
+
+  wallMs(): number {
+    return Date.now();
+  }
+
+  isTrusted(): boolean {
+    return true;
+  }
+
+  after(delayMs: number, action: () => void): Timer {
+    const timer = { dueMs: this.nowMs + delayMs, action };
+    this.timers.add(timer);
+    return { cancel: () => this.timers.delete(timer) };
+  }
+
+  soon(action: () => void): void {
+    this.after(0, action);
+  }
+
+  async runUntil(endMs: number): Promise<void> {
+    for (;;) {
+      await new Promise(setImmediate); // A format may be loading.
+      const [next] = [...this.timers].sort((a, b) => a.dueMs - b.dueMs);
+      if (next === undefined || next.dueMs > endMs) return;
+      this.timers.delete(next);
+      this.nowMs = next.dueMs;
+      next.action();
+    }
+  }
+}
+
+/** Runs bytes through a device's format, or through detection, with no port. Nothing is thinned out. */
+export async function decodeRecording(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  config: DeviceConfig,
+  limits: Limits,
+  report: (finding: Finding) => void,
+): Promise<RecordingSummary> {
+  const clock = new StoppedClock();
+  const units = new Units();
+  const host: DecoderHost = {
+    config,
+    clock,
+    limits,
+    json: (bytes, start, end, id) => report({ kind: 'reading', json: bytes.toString('utf8', start, end), id }),
+    value: (data, id) => report({ kind: 'reading', json: JSON.stringify(data), id }),
+    binary: (bytes, id) => report({ kind: 'reading', json: `"${bytes.toString('base64')}"`, id, encoding: 'base64' }),
+    log: (text) => report({ kind: 'log', text }),
+    unit: (field, unit) => units.set(field, unit),
+    stamp: () => {},
+    reject: (reason, detail) => report({ kind: 'rejected', reason, detail }),
+    write: (bytes) => bytes.length,
+  };
+  const decoder = (await FORMATS[config.format]()).decoder(host);
+  for await (const chunk of chunks) {
+    decoder.push(chunk, 0, chunk.length, 0);
+    await clock.runUntil(0);
+  }
+  await clock.runUntil(QUIET_MS);
+  const format = decoder.format ?? config.format;
+  decoder.close?.();
+  return { format, units: units.toJSON() };
+}
