@@ -1,0 +1,44 @@
+// The main job: serial ports to a cloud broker, at QoS 1.
+import { GATEWAYS } from './gateways.mjs';
+import { bareNodeMb, freePort, Run } from './processes.mjs';
+import { compare, figure, printComparison, printTargets } from './report.mjs';
+import { CACHE } from './setup.mjs';
+
+/** One run of serialload, which plays both the sensors and the cloud, and checks every delivery. */
+export async function carry(run, gateway, ports, load, seconds) {
+  const paths = Array.from({ length: ports }, (_, index) => `${run.folder}/tty${index}`);
+  const cloudPort = await freePort();
+  const flags = ['-p', cloudPort, '-d', run.folder, '-n', ports, '-t', seconds, ...load.split(' ')];
+  return run.json([`${CACHE}/serialload`, ...flags, '--', ...(await gateway(run, paths, cloudPort))]);
+}
+
+export async function serialSuite({ runs, seconds, choose }) {
+  const measure = (title, load) =>
+    compare(title, choose(GATEWAYS), runs, (gateway) => Run.of((run) => carry(run, gateway, 8, load, seconds)));
+  const flat = await measure('flat out', '-r 0');
+  const paced = await measure('paced', '-r 50 -c 8');
+  const bareMb = await bareNodeMb();
+
+  printComparison(`The main job: 8 serial ports to the cloud (bare Node takes ${figure(bareMb)} MB)`, [
+    ['Flat out: readings/s', flat, 'per_s'],
+    ['Flat out: RSS MB', flat, 'rss_mb'],
+    ['Paced: CPU µs a reading', paced, 'cpu_us'],
+    ['Paced: median delay µs', paced, 'p50_us'],
+    ['Paced: RSS MB', paced, 'rss_mb'],
+    ['Paced: PSS MB', paced, 'pss_mb'],
+    ['Start to first readings, ms', paced, 'first_ms'],
+  ]);
+
+  const of = (results, name, key) => results[name]?.median(key);
+  const peers = (results, key) =>
+    Object.keys(results).flatMap((name) => (name.startsWith('Ferrule') ? [] : of(results, name, key)));
+  const overNodeRed = (name, key) => of(paced, name, key) / of(paced, 'Node-RED', key);
+  printTargets('Goals for the main job', [
+    ["Rate ÷ the best peer's", of(flat, 'Ferrule', 'per_s') / Math.max(...peers(flat, 'per_s')), '≥', 10],
+    ["CPU ÷ the best peer's", of(paced, 'Ferrule', 'cpu_us') / Math.min(...peers(paced, 'cpu_us')), '≤', 1],
+    ["CPU with no helper ÷ Node-RED's", overNodeRed('Ferrule, no helper', 'cpu_us'), '≤', 0.5],
+    ['MB over bare Node, paced', of(paced, 'Ferrule', 'rss_mb') - bareMb, '≤', 20],
+    ['MB over bare Node, flat out', of(flat, 'Ferrule', 'rss_mb') - bareMb, '≤', 40],
+    ["Start ÷ Node-RED's", overNodeRed('Ferrule', 'first_ms'), '≤', 1 / 3],
+  ]);
+}
