@@ -1,0 +1,2 @@
+/** The forward peers of all transports, by id. */
+export class Directory {}
