@@ -1,7 +1,10 @@
-// Builds dist/ferrule.cjs.
+// Builds the single file, with the addons that the compilers at hand can make.
+//
+//   node scripts/build.mjs [FILE]        default: dist/ferrule.cjs
+import { resolve } from 'node:path';
 import { ensureNodeModules, ROOT } from './lib/dependencies.mjs';
 
 ensureNodeModules();
-const { hostAddons } = await import('./lib/addons.mjs');
+const { addonsFor, targetsAtHand } = await import('./lib/addons.mjs');
 const { bundleProduct } = await import('./lib/bundle.mjs');
-await bundleProduct(hostAddons(), `${ROOT}dist/ferrule.cjs`);
+await bundleProduct(addonsFor(targetsAtHand()), resolve(process.argv[2] ?? `${ROOT}dist/ferrule.cjs`));

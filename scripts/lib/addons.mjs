@@ -1,17 +1,42 @@
-// The native addons that go into the bundle.
+// The native addons that go into the bundle: the helper, compiled here, and serialport's, as its makers built it.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync } from 'node:fs';
 import { hasProgram, ROOT } from './dependencies.mjs';
 
-const SERIALPORT_BUILDS = {
-  x64: 'linux-x64/@serialport+bindings-cpp.glibc.node',
-  arm64: 'linux-arm64/@serialport+bindings-cpp.armv8.glibc.node',
-  armv7: 'linux-arm/@serialport+bindings-cpp.armv7.glibc.node',
-  armv6: 'linux-arm/@serialport+bindings-cpp.armv6.glibc.node',
+// A Pi 5's kernel has pages of 16 KiB, and loads no library that is aligned to less.
+const PI_PAGES = '-Wl,-z,max-page-size=16384';
+const ARMHF = { compiler: 'arm-linux-gnueabihf-gcc', packages: ['gcc-arm-linux-gnueabihf', 'libc6-dev-armhf-cross'] };
+
+/** `packages` are Debian's for building the target on another kind of machine. */
+export const TARGETS = {
+  x64: {
+    compiler: 'x86_64-linux-gnu-gcc',
+    packages: ['gcc-x86-64-linux-gnu', 'libc6-dev-amd64-cross'],
+    flags: [],
+    serialport: 'linux-x64/@serialport+bindings-cpp.glibc.node',
+  },
+  arm64: {
+    compiler: 'aarch64-linux-gnu-gcc',
+    packages: ['gcc-aarch64-linux-gnu', 'libc6-dev-arm64-cross'],
+    flags: [PI_PAGES],
+    serialport: 'linux-arm64/@serialport+bindings-cpp.armv8.glibc.node',
+  },
+  armv7: { ...ARMHF, flags: [PI_PAGES], serialport: 'linux-arm/@serialport+bindings-cpp.armv7.glibc.node' },
+  armv6: {
+    ...ARMHF,
+    // Debian's start files hold ARMv7 instructions.
+    flags: [PI_PAGES, '-marm', '-march=armv6+fp', '-nostartfiles'],
+    serialport: 'linux-arm/@serialport+bindings-cpp.armv6.glibc.node',
+  },
 };
 
-export const HOST = process.arch === 'arm' ? `armv${process.config.variables.arm_version}` : process.arch;
+function hostTarget() {
+  if (process.arch !== 'arm') return process.arch;
+  return String(process.config.variables.arm_version) === '7' ? 'armv7' : 'armv6';
+}
+
+export const HOST = hostTarget();
 
 const hashOf = (...parts) =>
   parts
@@ -49,20 +74,36 @@ function embed(path) {
   return { hash: hashOf(bytes), base64: bytes.toString('base64') };
 }
 
-function hostHelper() {
-  const compiler = process.env.CC ?? 'cc';
-  const instead = 'The helper is left out, and Ferrule will read serial ports in TypeScript.';
+const compilerFor = (target) => (target === HOST ? (process.env.CC ?? 'cc') : TARGETS[target].compiler);
+
+function helperFor(target) {
+  const compiler = compilerFor(target);
+  const instead = `The helper for ${target} is left out, and Ferrule will read serial ports in TypeScript there.`;
   try {
-    if (hasProgram(compiler)) return { [HOST]: embed(compileHelper(compiler)) };
-    console.log(`No C compiler (${compiler}) was found. ${instead}`);
+    if (hasProgram(compiler)) return embed(compileHelper(compiler, ['-s', ...(TARGETS[target]?.flags ?? [])]));
+    console.error(`No C compiler (${compiler}) was found. ${instead}`);
   } catch {
-    console.log(`The C compiler (${compiler}) failed. ${instead}`);
+    console.error(`The C compiler (${compiler}) failed. ${instead}`);
   }
-  return {};
+  return undefined;
 }
 
-/** The addons for this machine, as the module `ferrule:build` exports them. */
+function serialportFor(target) {
+  const path = `${ROOT}node_modules/@serialport/bindings-cpp/prebuilds/${TARGETS[target]?.serialport}`;
+  return existsSync(path) ? embed(path) : undefined;
+}
+
+/** The addons for these targets, as the module `ferrule:build` exports them. One that cannot be made is left out. */
+export function addonsFor(targets) {
+  const each = (make) => Object.fromEntries(targets.map((name) => [name, make(name)]).filter(([, build]) => build));
+  return { ring: each(helperFor), serialport: each(serialportFor) };
+}
+
 export function hostAddons() {
-  const prebuild = `${ROOT}node_modules/@serialport/bindings-cpp/prebuilds/${SERIALPORT_BUILDS[HOST]}`;
-  return { ring: hostHelper(), serialport: existsSync(prebuild) ? { [HOST]: embed(prebuild) } : {} };
+  return addonsFor([HOST]);
+}
+
+/** This machine, and whatever else it has a compiler for. */
+export function targetsAtHand() {
+  return [HOST, ...Object.keys(TARGETS).filter((target) => target !== HOST && hasProgram(compilerFor(target)))];
 }

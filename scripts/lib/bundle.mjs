@@ -6,16 +6,31 @@ import { ROOT } from './dependencies.mjs';
 
 export const { version } = JSON.parse(readFileSync(`${ROOT}package.json`, 'utf8'));
 
-/** Modules that exist only in the bundle. */
+/** Modules that exist only in the bundle. Each is a function that makes its source, called if something imports it. */
 function virtualModules(modules) {
   return {
     name: 'virtual',
     setup(bundler) {
       const filter = new RegExp(`^(${Object.keys(modules).join('|')})$`);
       bundler.onResolve({ filter }, ({ path }) => ({ path, namespace: 'virtual' }));
-      bundler.onLoad({ filter, namespace: 'virtual' }, ({ path }) => ({ contents: modules[path] }));
+      bundler.onLoad({ filter, namespace: 'virtual' }, async ({ path }) => ({ contents: await modules[path]() }));
     },
   };
+}
+
+/** The dashboard's script, as a browser gets it. */
+async function pageScript() {
+  const { outputFiles } = await build({
+    absWorkingDir: ROOT,
+    entryPoints: ['src/dashboard/page/main.ts'],
+    bundle: true,
+    platform: 'browser',
+    format: 'iife',
+    target: 'es2020',
+    minify: true,
+    write: false,
+  });
+  return outputFiles[0].text;
 }
 
 export function bundleOptions(addons) {
@@ -33,9 +48,10 @@ export function bundleOptions(addons) {
     loader: { '.html': 'text', '.css': 'text', '.svg': 'text' },
     plugins: [
       virtualModules({
-        'ferrule:build': `export const version = "${version}", addons = ${JSON.stringify(addons)};`,
+        'ferrule:build': () => `export const version = "${version}", addons = ${JSON.stringify(addons)};`,
+        'ferrule:page': async () => `export default ${JSON.stringify(await pageScript())};`,
         // mqtt-packet traces through `debug`, which would print passwords whenever DEBUG is set.
-        debug: 'module.exports = () => () => {};',
+        debug: () => 'module.exports = () => () => {};',
       }),
     ],
   };
@@ -63,7 +79,8 @@ export async function bundleProduct(addons, path) {
   const { outputFiles, metafile } = await build({
     ...bundleOptions(addons),
     entryPoints: ['src/cli/main.ts'],
-    banner: { js: '#!/usr/bin/env node' },
+    // The installer reads the second line, since it may prepare a card on a machine that has no Node.
+    banner: { js: `#!/usr/bin/env node\n// ferrule ${version} for ${Object.keys(addons.ring).join(' ') || 'any'}` },
     // This folds constants into their uses. Names are kept, so that a stack trace can be read.
     minifySyntax: true,
     legalComments: 'none',

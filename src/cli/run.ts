@@ -6,6 +6,7 @@ import { Gateway } from '../app/gateway.ts';
 import { UserError } from '../base/errors.ts';
 import { FoldingLogger, type Logger } from '../base/logger.ts';
 import { SystemClock } from '../platform/clock.ts';
+import { ServiceManager, takeSupervision } from '../platform/service-manager.ts';
 import { writeLogLine } from '../platform/stderr.ts';
 import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
 
@@ -15,6 +16,12 @@ const FLAGS = {
   upstream: { type: 'string' },
   demo: { type: 'boolean' },
 } as const;
+
+interface Running {
+  readonly gateway: Gateway;
+  /** Present under systemd. */
+  readonly manager: ServiceManager | undefined;
+}
 
 export async function main(args: string[]): Promise<number> {
   const { values } = parseArguments(args, FLAGS);
@@ -31,35 +38,51 @@ async function runGateway(load: () => Config, onStarted?: (gateway: Gateway) => 
   const clock = new SystemClock();
   const logger = new FoldingLogger(clock, writeLogLine);
   const stopSignal = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
-  const starting = Promise.resolve().then(() => Gateway.start(load(), clock, logger));
+  const starting = Promise.resolve().then(() => start(load(), clock, logger));
   let work = starting;
   let isStopping = false;
   process.on('SIGHUP', () => {
-    if (!isStopping) work = work.then((gateway) => reload(gateway, load, logger).then(() => gateway));
+    if (!isStopping) work = work.then((running) => reload(running, load).then(() => running));
   });
 
-  const gateway = await starting;
-  const { id, reader, folder } = gateway.services;
-  logger.info(`Ferrule ${version} is running as ${id}, with the ${reader.kind} ring and its data in ${folder.path}`);
+  const { gateway, manager } = await starting;
   onStarted?.(gateway);
+  // The core works in batches on the event loop, so it makes progress as long as batches end and no reload is stuck. The
+  // disk and the cloud are left out: a restart would mend neither, and would lose what waits for them in memory.
+  manager?.feedWatchdog(() => work.then(() => new Promise<void>((resolve) => clock.soon(resolve))));
 
   await stopSignal;
   isStopping = true;
   await work;
+  await manager?.stopping();
   await gateway.stop();
   logger.info('stopped');
   logger.flush();
   return 0;
 }
 
-async function reload(gateway: Gateway, load: () => Config, logger: Logger): Promise<void> {
+async function start(config: Config, clock: SystemClock, logger: Logger): Promise<Running> {
+  const supervision = takeSupervision(process.env);
+  const gateway = await Gateway.start(config, clock, logger);
+  const { id, reader, folder } = gateway.services;
+  logger.info(`Ferrule ${version} is running as ${id}, with the ${reader.kind} ring and its data in ${folder.path}`);
+  const manager = supervision && new ServiceManager(supervision, gateway.services);
+  await manager?.ready(`Running as ${id}`);
+  return { gateway, manager };
+}
+
+async function reload({ gateway, manager }: Running, load: () => Config): Promise<void> {
+  const { id, clock, logger } = gateway.services;
   // What an operator asks for is always answered, so these lines are never folded.
-  const kind = `reload ${gateway.services.clock.monotonicMs()}`;
+  const kind = `reload ${clock.monotonicMs()}`;
+  await manager?.reloading();
   try {
     await gateway.reload(load());
     logger.info('reloaded the config', kind);
+    await manager?.ready(`Running as ${id}`);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     logger.error(`the config was not reloaded, and the old one stays: ${error.message.replaceAll('\n', ' ')}`, kind);
+    await manager?.ready(`Running as ${id}, on the config from before the last reload, which failed`);
   }
 }

@@ -1,5 +1,6 @@
 import { addons } from 'ferrule:build';
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { machine } from 'node:os';
 import { dirname, join } from 'node:path';
 import loadPrebuild from 'node-gyp-build';
 import { describeError } from '../base/errors.ts';
@@ -7,11 +8,13 @@ import type { Logger } from '../base/logger.ts';
 
 export type AddonName = keyof typeof addons;
 
-/** The builds that can run here, best first. */
-function targets(): string[] {
-  if (process.arch !== 'arm') return [process.arch];
-  const { arm_version } = process.config.variables as { arm_version?: string };
-  return arm_version === '6' ? ['armv6'] : ['armv7', 'armv6'];
+/**
+ * The builds that a processor can run, best first. The kernel is asked rather than Node, whose build may not say: one
+ * ARMv7 instruction on a Pi Zero would end every start.
+ */
+export function targetsFor(nodeArch: string, kernelMachine: string): string[] {
+  if (nodeArch !== 'arm') return [nodeArch];
+  return /^(armv[78]|aarch64)/.test(kernelMachine) ? ['armv7', 'armv6'] : ['armv6'];
 }
 
 function holds(path: string, bytes: Buffer): boolean {
@@ -46,7 +49,7 @@ export class Addons {
 
   /** The file is compared with the bundle's before each load: one that a power cut tore would crash every start. */
   private unpack(name: AddonName): string {
-    const build = targets()
+    const build = targetsFor(process.arch, machine())
       .map((target) => addons[name][target])
       .find((found) => found !== undefined);
     if (build === undefined || process.platform !== 'linux') {
