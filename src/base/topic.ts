@@ -87,3 +87,17 @@ export function overlap(first: string, second: string): boolean {
 export function covers(outer: string, inner: string): boolean {
   return intersection(outer, inner) === inner;
 }
+
+/** The parts of `$share/<group>/<filter>`; undefined for a subscription that is not shared. */
+export function splitShared(filter: string): { group: string; filter: string } | undefined {
+  if (!filter.startsWith('$share/')) return undefined;
+  const [, group, ...levels] = filter.split('/');
+  return { group, filter: levels.join('/') };
+}
+
+/** What is wrong with a legal filter as the name of a shared subscription [MQTT-4.8.2-1] [MQTT-4.8.2-2]. */
+export function sharedFilterProblem(filter: string): string | undefined {
+  const shared = splitShared(filter);
+  const isSound = shared === undefined || (levelProblem(shared.group) === undefined && shared.filter !== '');
+  return isSound ? undefined : 'is not of the form $share/group/filter';
+}

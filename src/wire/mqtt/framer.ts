@@ -24,6 +24,11 @@ export class Framer {
     public maxBytes: number,
   ) {}
 
+  /** The memory that it holds for input not yet handled. */
+  get heldBytes(): number {
+    return this.waiting.bytes.length;
+  }
+
   /** After the handler has said to stop, input is kept until `resume`: so pause the connection, or close it. */
   push(bytes: Buffer, start: number, end: number): void {
     const { waiting } = this;

@@ -9,13 +9,49 @@ export const PUBACK = 4;
 export const PUBREC = 5;
 export const PUBREL = 6;
 export const PUBCOMP = 7;
+export const SUBSCRIBE = 8;
+export const UNSUBSCRIBE = 10;
+export const PINGREQ = 12;
+export const DISCONNECT = 14;
+export const AUTH = 15;
+
+// prettier-ignore
+export const PACKET_NAMES: readonly string[] = [
+  'packet of type 0', 'CONNECT', 'CONNACK', 'PUBLISH', 'PUBACK', 'PUBREC', 'PUBREL', 'PUBCOMP',
+  'SUBSCRIBE', 'SUBACK', 'UNSUBSCRIBE', 'UNSUBACK', 'PINGREQ', 'PINGRESP', 'DISCONNECT', 'AUTH',
+];
 
 /** MQTT 5's reason codes. */
+export const SUCCESS = 0x00;
+export const DISCONNECT_WITH_WILL = 0x04;
+export const NO_SUBSCRIPTION_EXISTED = 0x11;
+export const CONTINUE_AUTHENTICATION = 0x18;
+export const REAUTHENTICATE = 0x19;
+export const UNSPECIFIED_ERROR = 0x80;
 export const MALFORMED_PACKET = 0x81;
 export const PROTOCOL_ERROR = 0x82;
+export const IMPLEMENTATION_ERROR = 0x83;
+export const UNSUPPORTED_VERSION = 0x84;
+export const CLIENT_ID_INVALID = 0x85;
+export const BAD_CREDENTIALS = 0x86;
+export const NOT_AUTHORIZED = 0x87;
+export const SERVER_UNAVAILABLE = 0x88;
+export const SERVER_BUSY = 0x89;
+export const SERVER_SHUTTING_DOWN = 0x8b;
+export const BAD_AUTHENTICATION_METHOD = 0x8c;
+export const KEEP_ALIVE_TIMEOUT = 0x8d;
+export const SESSION_TAKEN_OVER = 0x8e;
 export const TOPIC_NAME_INVALID = 0x90;
+export const PACKET_ID_NOT_FOUND = 0x92;
+export const RECEIVE_MAXIMUM_EXCEEDED = 0x93;
 export const TOPIC_ALIAS_INVALID = 0x94;
 export const PACKET_TOO_LARGE = 0x95;
+export const QUOTA_EXCEEDED = 0x97;
+export const RETAIN_NOT_SUPPORTED = 0x9a;
+export const QOS_NOT_SUPPORTED = 0x9b;
+export const SHARED_SUBSCRIPTIONS_NOT_SUPPORTED = 0x9e;
+export const SUBSCRIPTION_IDENTIFIERS_NOT_SUPPORTED = 0xa1;
+export const WILDCARD_SUBSCRIPTIONS_NOT_SUPPORTED = 0xa2;
 
 /** Something a peer did that ends its connection: MQTT 5's code for it, and words for the log. */
 export class Violation {
@@ -27,6 +63,16 @@ export class Violation {
 
 export function malformed(text: string): Violation {
   return new Violation(MALFORMED_PACKET, `malformed packet: ${text}`);
+}
+
+export function protocolError(text: string): Violation {
+  return new Violation(PROTOCOL_ERROR, text);
+}
+
+/** For a topic that `topicProblem` objects to. `what` names the topic. */
+export function badTopic(what: string, problem: string): Violation {
+  const code = /UTF-8|null/.test(problem) ? MALFORMED_PACKET : TOPIC_NAME_INVALID;
+  return new Violation(problem === 'is empty' ? PROTOCOL_ERROR : code, `${what} ${problem}`);
 }
 
 export function varintBytes(value: number): number {

@@ -1,46 +1,55 @@
-import { isUtf8 } from 'node:buffer';
+/** The properties of a PUBLISH or a will: those that travel with the message, and those that stay with a connection. */
 import { NO_BYTES } from '../../base/bytes.ts';
 import type { Message } from '../../base/message.ts';
 import { topicProblem } from '../../base/topic.ts';
-import { malformed, PROTOCOL_ERROR, readVarint, TOPIC_ALIAS_INVALID, varintBytes, Violation } from './protocol.ts';
+import {
+  afterBinary,
+  afterProperty,
+  checkProperties,
+  CONTENT_TYPE,
+  CORRELATION_DATA,
+  indexOfProperty,
+  MESSAGE_EXPIRY,
+  numberAt,
+  PAYLOAD_FORMAT,
+  type PropertyRules,
+  RESPONSE_TOPIC,
+  SUBSCRIPTION_IDENTIFIER,
+  TOPIC_ALIAS,
+  USER_PROPERTY,
+  WILL_DELAY,
+} from './properties.ts';
+import { protocolError, type Violation } from './protocol.ts';
 
-export const PAYLOAD_FORMAT = 0x01;
-export const MESSAGE_EXPIRY = 0x02;
-export const CONTENT_TYPE = 0x03;
-export const RESPONSE_TOPIC = 0x08;
-export const CORRELATION_DATA = 0x09;
-export const SUBSCRIPTION_IDENTIFIER = 0x0b;
-export const TOPIC_ALIAS = 0x23;
-export const USER_PROPERTY = 0x26;
+export {
+  CONTENT_TYPE,
+  CORRELATION_DATA,
+  MESSAGE_EXPIRY,
+  PAYLOAD_FORMAT,
+  RESPONSE_TOPIC,
+  SUBSCRIPTION_IDENTIFIER,
+  TOPIC_ALIAS,
+  USER_PROPERTY,
+};
+
+const OF_A_MESSAGE = [PAYLOAD_FORMAT, MESSAGE_EXPIRY, CONTENT_TYPE, RESPONSE_TOPIC, CORRELATION_DATA];
+
+const PUBLISH_RULES: PropertyRules = {
+  place: 'a PUBLISH',
+  once: [...OF_A_MESSAGE, TOPIC_ALIAS],
+  repeatable: [USER_PROPERTY, SUBSCRIPTION_IDENTIFIER],
+};
+
+export const WILL_RULES: PropertyRules = {
+  place: 'a will',
+  once: [...OF_A_MESSAGE, WILL_DELAY],
+  repeatable: [USER_PROPERTY],
+};
 
 /** The properties of a PUBLISH that belong to one connection, and do not travel with the message. */
 export interface HopProperties {
   topicAlias: number;
   hasSubscriptionIdentifier: boolean;
-}
-
-/** The index after the length-prefixed bytes at `at`; past `end` if they do not fit. */
-function afterBinary(bytes: Buffer, at: number, end: number): number {
-  return at + 2 > end ? Infinity : at + 2 + bytes.readUInt16BE(at);
-}
-
-/** As `afterBinary`, and they must be UTF-8 with no null [MQTT-1.5.4-1] [MQTT-1.5.4-2]. */
-function afterString(bytes: Buffer, at: number, end: number): number {
-  const after = afterBinary(bytes, at, end);
-  const text = after <= end ? bytes.subarray(at + 2, after) : undefined;
-  return text !== undefined && isUtf8(text) && !text.includes(0) ? after : Infinity;
-}
-
-/** The index after the value of property `id`; past `end` if it is not well formed, or not one that PUBLISH has. */
-function afterValue(id: number, bytes: Buffer, at: number, end: number): number {
-  if (id === PAYLOAD_FORMAT) return at + 1;
-  if (id === TOPIC_ALIAS) return at + 2;
-  if (id === MESSAGE_EXPIRY) return at + 4;
-  if (id === CORRELATION_DATA) return afterBinary(bytes, at, end);
-  if (id === CONTENT_TYPE || id === RESPONSE_TOPIC) return afterString(bytes, at, end);
-  if (id === USER_PROPERTY) return afterString(bytes, afterString(bytes, at, end), end);
-  const identifier = id === SUBSCRIPTION_IDENTIFIER ? readVarint(bytes, at, end) : -1;
-  return identifier < 0 ? Infinity : at + varintBytes(identifier);
 }
 
 /** Checks the properties in `bytes[start..end)`, and sorts them into the message's and the connection's. */
@@ -51,38 +60,51 @@ export function readPublishProperties(
   message: Message,
   hop: HopProperties,
 ): Violation | undefined {
-  const seen = new Set<number>();
-  const kept: Buffer[] = [];
+  return checkProperties(bytes, start, end, PUBLISH_RULES) ?? sortProperties(bytes, start, end, message, hop);
+}
+
+/** The message's own keep their order [MQTT-3.3.2-18]. They are a view of `bytes`, unless others lay between them. */
+export function sortProperties(
+  bytes: Buffer,
+  start: number,
+  end: number,
+  message: Message,
+  hop: HopProperties,
+): Violation | undefined {
+  let kept = NO_BYTES;
+  let keptFrom = start;
   for (let at = start, after; at < end; at = after) {
     const id = bytes[at];
-    const name = `property 0x${id.toString(16)}`;
-    after = afterValue(id, bytes, at + 1, end);
-    if (after > end) return malformed(`${name} is not well formed, or does not belong in a PUBLISH`);
-    if (seen.has(id)) return new Violation(PROTOCOL_ERROR, `${name} is given twice`);
-    if (id !== USER_PROPERTY && id !== SUBSCRIPTION_IDENTIFIER) seen.add(id);
-
-    if (id === PAYLOAD_FORMAT && bytes[at + 1] > 1)
-      return new Violation(PROTOCOL_ERROR, 'the payload format is not 0 or 1');
+    after = afterProperty(bytes, at, end);
     const problem = id === RESPONSE_TOPIC ? topicProblem(bytes.toString('utf8', at + 3, after)) : undefined;
-    if (problem !== undefined) return new Violation(PROTOCOL_ERROR, `the response topic ${problem}`); // [MQTT-3.3.2-14]
+    if (problem !== undefined) return protocolError(`the response topic ${problem}`); // [MQTT-3.3.2-14]
 
-    if (id === MESSAGE_EXPIRY) message.expirySeconds = bytes.readUInt32BE(at + 1);
+    if (id === MESSAGE_EXPIRY) message.expirySeconds = numberAt(bytes, at);
+    else if (id === TOPIC_ALIAS) hop.topicAlias = numberAt(bytes, at);
     else if (id === SUBSCRIPTION_IDENTIFIER) hop.hasSubscriptionIdentifier = true;
-    else if (id !== TOPIC_ALIAS) kept.push(bytes.subarray(at, after));
-    else if ((hop.topicAlias = bytes.readUInt16BE(at + 1)) === 0)
-      return new Violation(TOPIC_ALIAS_INVALID, 'topic alias 0');
+    else if (id !== WILL_DELAY) continue;
+    kept = joined(kept, bytes, keptFrom, at);
+    keptFrom = after;
   }
-  message.properties = kept.length > 1 ? Buffer.concat(kept) : (kept[0] ?? NO_BYTES);
+  message.properties = joined(kept, bytes, keptFrom, end);
   return undefined;
 }
 
-/** The value of one of a message's string or binary properties, such as its correlation data. A view. */
+function joined(head: Buffer, bytes: Buffer, start: number, end: number): Buffer {
+  if (start === end) return head;
+  return head.length === 0 ? bytes.subarray(start, end) : Buffer.concat([head, bytes.subarray(start, end)]);
+}
+
+/** The value of a string or binary property, such as a message's correlation data. A view. */
 export function findProperty(properties: Buffer, wanted: number): Buffer | undefined {
-  for (let at = 0, after; at < properties.length; at = after) {
-    after = afterValue(properties[at], properties, at + 1, properties.length);
-    if (properties[at] === wanted) return properties.subarray(at + 3, after);
-  }
-  return undefined;
+  const at = indexOfProperty(properties, 0, properties.length, wanted);
+  return at < 0 ? undefined : properties.subarray(at + 3, afterBinary(properties, at + 1, properties.length));
+}
+
+/** The value of a numeric property. */
+export function findNumber(properties: Buffer, wanted: number): number | undefined {
+  const at = indexOfProperty(properties, 0, properties.length, wanted);
+  return at < 0 ? undefined : numberAt(properties, at);
 }
 
 /** A string or binary property, of at most 65,535 bytes, as `Message.properties` holds it. */

@@ -3,19 +3,26 @@ import { type ByteSink, copyBytes, NO_BYTES } from '../../base/bytes.ts';
 import { Message, NEVER_EXPIRES, type QoS } from '../../base/message.ts';
 import type { TopicTable } from '../../base/topic-table.ts';
 import {
+  badTopic,
   malformed,
-  MALFORMED_PACKET,
-  PROTOCOL_ERROR,
+  protocolError,
+  PUBACK,
+  PUBCOMP,
   PUBLISH,
   PUBREL,
   readVarint,
-  TOPIC_NAME_INVALID,
   varintBytes,
   type Version,
-  Violation,
+  type Violation,
   writeVarint,
 } from './protocol.ts';
-import { type HopProperties, readPublishProperties } from './publish-properties.ts';
+import {
+  type HopProperties,
+  MESSAGE_EXPIRY,
+  readPublishProperties,
+  SUBSCRIPTION_IDENTIFIER,
+  TOPIC_ALIAS,
+} from './publish-properties.ts';
 
 /** Bits of a PUBLISH's first byte, beside `qos << 1`. */
 export const DUP = 0x08;
@@ -44,7 +51,7 @@ export class PublishReader implements HopProperties {
     let at = qos > 0 ? topicEnd + 2 : topicEnd;
     if (at > end) return malformed('a PUBLISH ends inside its topic or packet id');
     this.packetId = qos > 0 ? (bytes[topicEnd] << 8) | bytes[topicEnd + 1] : 0;
-    if (qos > 0 && this.packetId === 0) return new Violation(PROTOCOL_ERROR, 'a PUBLISH has packet id 0'); // [MQTT-2.2.1-3]
+    if (qos > 0 && this.packetId === 0) return protocolError('a PUBLISH has packet id 0'); // [MQTT-2.2.1-3]
 
     message.properties = NO_BYTES;
     message.expirySeconds = NEVER_EXPIRES;
@@ -61,7 +68,7 @@ export class PublishReader implements HopProperties {
     this.hasTopic = topicEnd > body + 2 || this.topicAlias === 0;
     if (this.hasTopic) {
       const topic = this.topics.find(bytes, body + 2, topicEnd);
-      if (typeof topic === 'string') return new Violation(codeFor(topic), `the topic of a PUBLISH ${topic}`);
+      if (typeof topic === 'string') return badTopic('the topic of a PUBLISH', topic);
       message.topic = topic;
     }
     message.qos = qos as QoS;
@@ -71,14 +78,13 @@ export class PublishReader implements HopProperties {
   }
 }
 
-function codeFor(topicProblem: string): number {
-  if (/UTF-8|null/.test(topicProblem)) return MALFORMED_PACKET;
-  return topicProblem === 'is empty' ? PROTOCOL_ERROR : TOPIC_NAME_INVALID;
-}
-
 /** Writes PUBLISH packets for one connection. */
 export class PublishWriter {
-  /** MQTT 5 properties of this hop, such as the expiry or a topic alias, for the packets that follow. */
+  /** MQTT 5 properties of this hop, for the packets that follow. The expiry is written first. */
+  expirySeconds = NEVER_EXPIRES;
+  topicAlias = 0;
+  subscriptionIdentifiers: readonly number[] = [];
+  /** Any others, as on the wire. */
   hopProperties: Buffer = NO_BYTES;
 
   constructor(readonly version: Version) {}
@@ -103,32 +109,71 @@ export class PublishWriter {
       bytes[at++] = packetId >> 8;
       bytes[at++] = packetId;
     }
-    if (this.version === 5) {
-      const { hopProperties } = this;
-      at = writeVarint(hopProperties.length + message.properties.length, bytes, at);
-      at = copyBytes(hopProperties, 0, hopProperties.length, bytes, at);
-      at = copyBytes(message.properties, 0, message.properties.length, bytes, at);
-    }
+    if (this.version === 5) at = this.writeProperties(message, bytes, at);
     out.length = copyBytes(message.bytes, message.start, message.end, bytes, at);
   }
 
   private remainingLength(message: Message, topic: Buffer, flags: number): number {
     const length = 2 + topic.length + ((flags & 6) !== 0 ? 2 : 0) + message.end - message.start;
     if (this.version !== 5) return length;
-    const properties = this.hopProperties.length + message.properties.length;
+    const properties = this.propertiesLength(message);
     return length + varintBytes(properties) + properties;
   }
+
+  private propertiesLength(message: Message): number {
+    const identifiers = this.subscriptionIdentifiers;
+    let length = this.hopProperties.length + message.properties.length;
+    for (let i = 0; i < identifiers.length; i++) length += 1 + varintBytes(identifiers[i]);
+    return length + (this.expirySeconds === NEVER_EXPIRES ? 0 : 5) + (this.topicAlias === 0 ? 0 : 3);
+  }
+
+  private writeProperties(message: Message, bytes: Buffer, at: number): number {
+    const { hopProperties, subscriptionIdentifiers } = this;
+    const length = this.propertiesLength(message);
+    at = writeVarint(length, bytes, at);
+    if (length === 0) return at;
+    if (this.expirySeconds !== NEVER_EXPIRES) {
+      bytes[at] = MESSAGE_EXPIRY;
+      at = bytes.writeUInt32BE(this.expirySeconds, at + 1);
+    }
+    if (this.topicAlias !== 0) {
+      bytes[at] = TOPIC_ALIAS;
+      at = bytes.writeUInt16BE(this.topicAlias, at + 1);
+    }
+    for (let i = 0; i < subscriptionIdentifiers.length; i++) {
+      bytes[at] = SUBSCRIPTION_IDENTIFIER;
+      at = writeVarint(subscriptionIdentifiers[i], bytes, at + 1);
+    }
+    at = copyBytes(hopProperties, 0, hopProperties.length, bytes, at);
+    return copyBytes(message.properties, 0, message.properties.length, bytes, at);
+  }
+}
+
+function firstByteOfAck(type: number): number {
+  return type === PUBREL ? (type << 4) | 2 : type << 4;
 }
 
 /** Writes a PUBACK, PUBREC, PUBREL or PUBCOMP that reports success, which is the same in every version. */
 export function writeAck(out: ByteSink, type: number, packetId: number): void {
   out.reserve(4);
   const { bytes, length } = out;
-  bytes[length] = type === PUBREL ? (type << 4) | 2 : type << 4;
+  bytes[length] = firstByteOfAck(type);
   bytes[length + 1] = 2;
   bytes[length + 2] = packetId >> 8;
   bytes[length + 3] = packetId;
   out.length = length + 4;
+}
+
+/**
+ * The packet id of a PUBACK, PUBREC, PUBREL or PUBCOMP that reports success and no more; else 0, and the packet needs the
+ * full parser. MQTT 5 may spell out the reason code and an empty list of properties.
+ */
+export function readPlainAck(bytes: Buffer, start: number, end: number, version: Version): number {
+  const type = bytes[start] >> 4;
+  const size = end - start;
+  if (type < PUBACK || type > PUBCOMP || bytes[start] !== firstByteOfAck(type)) return 0;
+  const isPlain = size === 4 || (version === 5 && size > 4 && size < 7 && (bytes[start + 4] | bytes[end - 1]) === 0);
+  return isPlain ? (bytes[start + 2] << 8) | bytes[start + 3] : 0;
 }
 
 /** The packet id of a PUBACK that has nothing more to say; else 0, and the packet needs the full parser. */
