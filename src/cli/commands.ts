@@ -17,4 +17,29 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     summary: 'Show the state of the running gateway. Exits with 1 if there is none.',
     load: () => import('./status.ts'),
   },
+  sub: {
+    usage: 'FILTER [--count N] [--json]',
+    summary: 'Print the messages that match a topic filter, as they come.',
+    load: () => import('./sub.ts'),
+  },
+  pub: {
+    usage: 'TOPIC TEXT [--retain] [--hex]',
+    summary: 'Publish a message, such as a command to dev/NAME/down. With - as TEXT it is read from the input.',
+    load: () => import('./pub.ts'),
+  },
+  tap: {
+    usage: 'DEVICE [--hex] [--save FILE]',
+    summary: "Show a device's raw bytes without disturbing its port, and save them as a recording.",
+    load: () => import('./tap.ts'),
+  },
+  decode: {
+    usage: 'FILE [--format FORMAT | --device NAME]',
+    summary: 'Print the readings in a recording. Exits with 1 if there are none.',
+    load: () => import('./decode.ts'),
+  },
+  release: {
+    usage: 'DEVICE [-- COMMAND...]',
+    summary: "Free a device's port, such as to flash the board, until COMMAND ends or you press Enter.",
+    load: () => import('./release.ts'),
+  },
 };

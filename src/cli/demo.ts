@@ -1,29 +1,24 @@
 import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type ConfigFlags, parseConfig } from '../app/config/load.ts';
 import type { Config } from '../app/config/schema.ts';
 import { readToml } from '../app/config/toml.ts';
 import { Gateway } from '../app/gateway.ts';
-import { every } from '../base/clock.ts';
+import { type Clock, every } from '../base/clock.ts';
 import { type Logger, printable } from '../base/logger.ts';
-import { SystemClock } from '../platform/clock.ts';
-import { openPty } from '../platform/pty.ts';
+import type { Status } from '../dashboard/status.ts';
 import { Addons } from '../platform/addons.ts';
+import { SystemClock } from '../platform/clock.ts';
 import { loadHelper } from '../platform/helper.ts';
+import { openPty, type Pty } from '../platform/pty.ts';
+import { type Board, BOARDS } from './demo-sensors.ts';
 
 const SILENT: Logger = { info: () => {}, warn: () => {}, error: () => {} };
-
-/** A slow wave with a little noise on it. */
-function wave(middle: number, swing: number, periodS: number): number {
-  const phase = (Date.now() / 1000 / periodS) * 2 * Math.PI;
-  return Number((middle + swing * (Math.sin(phase) + (Math.random() - 0.5) / 8)).toFixed(1));
-}
-
-const SENSORS = {
-  boiler: () => ({ flow: wave(62, 6, 90), return: wave(45, 3, 90), burner: wave(0, 1, 90) < 0.5 }),
-  greenhouse: () => ({ temp: wave(21, 2, 240), rh: wave(58, 9, 170) }),
-};
+/** More would push the hints off the screen. */
+const MESSAGES_SHOWN = 8;
+const MAX_COMMAND_LENGTH = 200;
 
 export interface Demo {
   config: () => Config;
@@ -32,67 +27,105 @@ export interface Demo {
 }
 
 function addressOf(gateway: Gateway, wanted: string): string | undefined {
-  const listeners = gateway.status().listeners as { protocol: string; bind: string }[];
-  return listeners.find(({ protocol }) => protocol === wanted)?.bind;
+  return (gateway.status() as Partial<Status>).listeners?.find(({ protocol }) => protocol === wanted)?.bind;
 }
 
-function printMessages(gateway: Gateway, label: string, filter: string): void {
+/** The usual address, or any free port if that is taken, so that the demo is whole beside a gateway that is installed. */
+function bindFor(port: number): Promise<string> {
+  return new Promise((resolve) => {
+    const probe = createServer().on('error', () => resolve('127.0.0.1:0'));
+    probe.listen(port, '127.0.0.1', () => probe.close(() => resolve(`127.0.0.1:${port}`)));
+  });
+}
+
+/** Returns the function that switches it off. */
+function powerUp(clock: Clock, board: Board, pty: Pty): () => void {
+  let partial = '';
+  const timer = every(clock, 1000, () => {
+    const lines = (partial + pty.read()).split(/[\r\n]+/).map((line) => line.slice(0, MAX_COMMAND_LENGTH));
+    partial = lines.pop() ?? '';
+    for (const line of lines) if (line !== '') board.hear?.(line);
+    pty.write(`${board.print()}\r\n`);
+  });
+  return () => timer.cancel();
+}
+
+function printFirstMessages(gateway: Gateway, label: string, filter: string): void {
+  let count = 0;
   const link = gateway.services.broker.connect(
     { clientId: '$demo', trusted: true },
-    { deliver: (message) => console.log(printable(`${label} ${message.topic.name} ${message.payload().toString()}`)) },
+    {
+      deliver: (message) => {
+        console.log(printable(`${label} ${message.topic.name} ${message.payload().toString()}`));
+        if (++count < MESSAGES_SHOWN) return;
+        console.log('The readings go on. Subscribe, or open the dashboard, to follow them.');
+        link.close();
+      },
+    },
   );
   link.subscribe(filter, { qos: 0 });
 }
 
-function subscribeCommand(address: string, filter: string): string {
-  return `mosquitto_sub -v -h ${address.replace(/:(\d+)$/, ' -p $1')} -t '${filter}'`;
+function printHints(gateway: Gateway, cloudAddress: string | undefined): void {
+  const [local, dashboard] = [addressOf(gateway, 'mqtt'), addressOf(gateway, 'http')];
+  const word = (text: string): string => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+  const ferrule = (command: string): string =>
+    `${word(process.argv[1])} ${command} --data ${word(gateway.config.data_dir)}`;
+  const subscribe = (address: string, filter: string): string =>
+    `mosquitto_sub -v -h ${address.replace(/:(\d+)$/, ' -p $1')} -t '${filter}'`;
+  const hints = [
+    `Two simulated sensors are printing to serial ports${cloudAddress ? ', and a second Ferrule is the cloud' : ''}. Ctrl-C stops.`,
+    dashboard && `  See the dashboard:        http://${dashboard}/`,
+    cloudAddress && `  Subscribe in the cloud:   ${subscribe(cloudAddress, 'ferrule/#')}`,
+    local && `  Subscribe on the gateway: ${subscribe(local, 'dev/#')}`,
+    `  Or with no MQTT client:   ${ferrule("sub 'dev/#'")}`,
+    `  Send a command:           ${ferrule("pub dev/boiler/down 'target 70'")}`,
+    `  See the state:            ${ferrule('status')}`,
+  ];
+  console.log(`\n${hints.filter(Boolean).join('\n')}\n`);
 }
 
 /** Simulated sensors on pseudo-terminals, and unless an upstream is given, a second Ferrule as the cloud. */
 export async function startDemo(flags: ConfigFlags): Promise<Demo> {
+  // Only a config that is named: the demo must not take over the ports and data of a gateway that is installed.
+  const readFile = (): Record<string, unknown> => (flags.config === undefined ? {} : readToml(flags.config));
+  const named = readFile();
+  const usual = Object.entries(named.listener === undefined ? { mqtt: 1883, http: 8080 } : {});
+  const listener = await Promise.all(usual.map(async ([protocol, port]) => ({ protocol, bind: await bindFor(port) })));
+
   const clock = new SystemClock();
   const folder = mkdtempSync(join(tmpdir(), 'ferrule-demo-'));
   const helper = loadHelper(new Addons(join(folder, 'addons'), SILENT));
   const sensors = await Promise.all(
-    Object.entries(SENSORS).map(async ([name, read]) => ({ name, read, pty: await openPty(helper) })),
+    Object.entries(BOARDS).map(async ([name, make]) => ({ name, board: make(), pty: await openPty(helper) })),
   );
   const cloudDocument = { id: 'cloud', discover: false, storage: { memory: true }, listener: { bind: '127.0.0.1:0' } };
   const cloudConfig = parseConfig(cloudDocument, { data: join(folder, 'cloud') });
-  const cloud = flags.upstream === undefined ? await Gateway.start(cloudConfig, clock, SILENT) : undefined;
+  const needsCloud = flags.upstream === undefined && named.upstream === undefined;
+  const cloud = needsCloud ? await Gateway.start(cloudConfig, clock, SILENT) : undefined;
   const cloudAddress = cloud && addressOf(cloud, 'mqtt');
+  let switches: (() => void)[] = [];
 
-  const config = (): Config => {
-    // Only a config that is named: the demo must not take over the ports and data of a gateway that is installed.
-    const file = flags.config === undefined ? {} : readToml(flags.config);
-    const simulated = sensors.map(({ name, pty }) => ({ name, path: pty.path, baud: 115200 }));
-    const device = [...[file.device ?? []].flat(), ...simulated];
-    const upstream = flags.upstream ?? `mqtt://${cloudAddress}`;
-    return parseConfig(
-      { id: 'demo', data_dir: join(folder, 'gateway'), ...file, device },
-      { ...flags, upstream },
-      flags.config,
-    );
+  return {
+    config: () => {
+      const file = readFile();
+      const simulated = sensors.map(({ name, pty }) => ({ name, path: pty.path, baud: 115200 }));
+      const device = [...[file.device ?? []].flat(), ...simulated];
+      const upstream = cloudAddress === undefined ? flags.upstream : `mqtt://${cloudAddress}`;
+      const document = { id: 'demo', data_dir: join(folder, 'gateway'), listener, ...file, device };
+      return parseConfig(document, { ...flags, upstream }, flags.config);
+    },
+    onStarted: (gateway) => {
+      printHints(gateway, cloudAddress);
+      if (cloud === undefined) printFirstMessages(gateway, 'gateway:', 'dev/+/up');
+      else printFirstMessages(cloud, 'cloud:', 'ferrule/+/dev/+/up');
+      switches = sensors.map(({ board, pty }) => powerUp(clock, board, pty));
+    },
+    stop: async () => {
+      for (const switchOff of switches) switchOff();
+      await cloud?.stop();
+      for (const { pty } of sensors) pty.close();
+      rmSync(folder, { recursive: true, force: true });
+    },
   };
-
-  const onStarted = (gateway: Gateway): void => {
-    const [local, dashboard] = [addressOf(gateway, 'mqtt'), addressOf(gateway, 'http')];
-    const hints = [
-      'Two simulated sensors are printing to serial ports. Press Ctrl-C to stop.',
-      cloudAddress && `  Subscribe in the cloud:   ${subscribeCommand(cloudAddress, 'ferrule/#')}`,
-      local && `  Subscribe on the gateway: ${subscribeCommand(local, 'dev/#')}`,
-      dashboard && `  See the dashboard:        http://${dashboard}/`,
-      `  See the state:            ${process.argv[1]} status --data ${gateway.config.data_dir}`,
-    ];
-    console.log(`\n${hints.filter(Boolean).join('\n')}\n`);
-    if (cloud === undefined) printMessages(gateway, 'gateway:', 'dev/+/up');
-    else printMessages(cloud, 'cloud:', 'ferrule/+/dev/+/up');
-    every(clock, 1000, () => sensors.forEach(({ pty, read }) => pty.write(`${JSON.stringify(read())}\r\n`)));
-  };
-
-  const stop = async (): Promise<void> => {
-    await cloud?.stop();
-    for (const { pty } of sensors) pty.close();
-    rmSync(folder, { recursive: true, force: true });
-  };
-  return { config, onStarted, stop };
 }

@@ -1,28 +1,42 @@
 import { findDataFolder } from '../app/config/load.ts';
 import { printable } from '../base/logger.ts';
-import type { DeviceStatus } from '../devices/device.ts';
+import type { Status } from '../dashboard/status.ts';
+import { aboutGateway, alertsOf, type Card, deviceCard, type Section, sectionsOf } from '../dashboard/summary.ts';
 import { callGateway } from '../platform/control.ts';
-import type { UpstreamStatus } from '../upstream/upstream.ts';
 import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
 
-interface Status {
-  id: string;
-  version: string;
-  ring: string;
-  warnings: string[];
-  devices: DeviceStatus[];
-  upstreams: UpstreamStatus[];
+const NO_DEVICES = 'None yet. Plug one in, or run `ferrule devices` to see the ports.';
+
+function cardLines({ title, state, detail, problem, facts }: Card): string[] {
+  const figures = facts.map(([label, value]) => `${label.toLowerCase()} ${value}`).join(', ');
+  const head = `${title}: ${state}${detail ? ` (${detail})` : ''}`;
+  return [head, ...(problem === undefined ? [] : [`  ! ${problem}`]), `  ${figures}`];
 }
 
-function lines({ id, version, ring, warnings, devices, upstreams }: Status): string[] {
-  const why = (error: string | undefined): string => (error === undefined ? '' : ` (${error})`);
+function aligned(rows: readonly string[][]): string[] {
+  const cells = rows.map((row) => row.map(printable));
+  const widths = cells[0].map((_, column) => cells.reduce((most, row) => Math.max(most, row[column].length), 0));
+  return cells.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] + 2))
+      .join('')
+      .trimEnd(),
+  );
+}
+
+function sectionLines({ title, cards = [], table, note }: Section): string[] {
+  const rows = table === undefined || table.rows.length === 0 ? [] : aligned([table.columns, ...table.rows]);
+  const body = [...cards.flatMap(cardLines), ...rows, ...(note === undefined ? [] : [note])];
+  return ['', title, ...body.map((line) => `  ${line}`)];
+}
+
+function lines(status: Status): string[] {
+  const cards = status.devices.map(deviceCard);
+  const devices = { title: 'Devices', cards, note: cards.length === 0 ? NO_DEVICES : undefined };
   return [
-    `Ferrule ${version} as ${id}, ${ring} ring`,
-    ...warnings.map((warning) => `warning: ${warning}`),
-    ...devices.map(({ name, state, error, received }) => `device ${name}: ${state}${why(error)}, ${received} readings`),
-    ...upstreams.map(
-      ({ name, state, error, pending }) => `upstream ${name}: ${state}${why(error)}, ${pending} waiting`,
-    ),
+    `${status.id}: ${aboutGateway(status)}`,
+    ...alertsOf(status).map((alert) => `! ${alert}`),
+    ...[devices, ...sectionsOf(status)].flatMap(sectionLines),
   ];
 }
 

@@ -5,6 +5,7 @@
  */
 import { chmodSync, closeSync, openSync, rmSync } from 'node:fs';
 import { connect, createServer, type Socket } from 'node:net';
+import type { Writable } from 'node:stream';
 import { describeError, errorCode, UserError } from '../base/errors.ts';
 
 const MAX_REQUEST_LENGTH = 4 * 2 ** 20;
@@ -15,6 +16,8 @@ export type Arguments = Readonly<Record<string, unknown>>;
 export interface Call {
   /** Sends one item of a stream. Returns false if the caller is behind: wait for `drained`, or leave items out. */
   emit(item: unknown): boolean;
+  /** How many bytes the caller has yet to take. */
+  backlog(): number;
   /** Also resolves when the caller goes away. */
   drained(): Promise<void>;
   /** Resolves when the caller goes away. */
@@ -53,7 +56,8 @@ async function answer(socket: Socket, line: string, find: (name: string) => Comm
     const command = find(String(args.command));
     if (command === undefined)
       throw new UserError(`the running gateway has no command ${JSON.stringify(args.command)}`);
-    send({ result: (await command(args, { emit: (item) => send({ item }), drained, closed })) ?? null });
+    const call: Call = { emit: (item) => send({ item }), backlog: () => socket.writableLength, drained, closed };
+    send({ result: (await command(args, call)) ?? null });
   } catch (error) {
     send({ error: describeError(error), exitCode: error instanceof UserError ? error.exitCode : 1 });
   }
@@ -102,27 +106,40 @@ export function isAnswering(folder: string): Promise<boolean> {
   );
 }
 
-/** Calls the gateway that runs in `folder`. With `onItem` it may take any time; without, it must answer promptly. */
+/**
+ * Calls the gateway that runs in `folder`. With `onItem` it may take any time; without, it must answer promptly. Items
+ * are read no faster than `output` takes what is written to it.
+ */
 export async function callGateway(
   folder: string,
   request: Arguments & { command: string },
   onItem?: (item: unknown) => void,
+  output?: Writable,
 ): Promise<unknown> {
+  const line = `${JSON.stringify(request)}\n`;
+  if (line.length > MAX_REQUEST_LENGTH) throw new UserError('that is too large for the control socket. Use MQTT.');
   const socket = await dial(folder).catch((error: unknown) => {
     if (errorCode(error) === 'EACCES') {
       throw new UserError(`cannot reach the gateway in ${folder}: permission denied. Use sudo, or join its group.`);
     }
     throw new UserError(`not running (data folder ${folder}). Start it, or name its folder with --data or -c.`);
   });
-  socket.write(`${JSON.stringify(request)}\n`);
+  socket.write(line);
   return new Promise((resolve, reject) => {
     if (onItem === undefined) socket.setTimeout(30_000, () => reject(new UserError('the gateway does not answer')));
     socket.on('close', () => reject(new UserError('the gateway stopped')));
     onLines(socket, Infinity, (line) => {
       const reply = JSON.parse(line) as { item?: unknown; result?: unknown; error?: string; exitCode?: number };
-      if (reply.error !== undefined) reject(new UserError(reply.error, reply.exitCode));
-      else if ('result' in reply) resolve(reply.result);
-      else onItem?.(reply.item);
+      try {
+        if (reply.error !== undefined) throw new UserError(reply.error, reply.exitCode);
+        if ('result' in reply) resolve(reply.result);
+        else if (!socket.destroyed) onItem?.(reply.item);
+      } catch (error) {
+        reject(error);
+        socket.destroy();
+      }
+      if (output?.writableNeedDrain === true) socket.pause();
     });
+    output?.on('drain', () => socket.resume());
   }).finally(() => socket.destroy());
 }

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { closeSync, writeSync } from 'node:fs';
+import { closeSync, readSync, writeSync } from 'node:fs';
 import { describeError, UserError } from '../base/errors.ts';
 import type { Helper } from './helper.ts';
 
@@ -7,6 +7,8 @@ import type { Helper } from './helper.ts';
 export interface Pty {
   readonly path: string;
   write(text: string): void;
+  /** What has been written to the device since the last call. */
+  read(): string;
   close(): void;
 }
 
@@ -20,7 +22,15 @@ export async function openPty(helper: Helper | undefined): Promise<Pty> {
       // Nobody is reading.
     }
   };
-  return { path, write, close: () => closeSync(fd) };
+  const buffer = Buffer.alloc(4096);
+  const read = (): string => {
+    try {
+      return buffer.toString('utf8', 0, readSync(fd, buffer));
+    } catch {
+      return ''; // Nobody has written.
+    }
+  };
+  return { path, write, read, close: () => closeSync(fd) };
 }
 
 /** Node cannot make a pseudo-terminal, but `script` does, and copies its input to it. It ends when this process does. */
@@ -31,12 +41,11 @@ function openWithScript(): Promise<Pty> {
   const write = (text: string): void => {
     if (!child.stdin.writableNeedDrain) child.stdin.write(text);
   };
+  const read = (): string => String(child.stdout.read() ?? '');
   child.stdin.on('error', () => {});
   return new Promise((resolve, reject) => {
     const fail = (cause: string): void => reject(new UserError(`cannot make a pseudo-terminal with script: ${cause}`));
     child.on('error', (error) => fail(describeError(error))).on('exit', () => fail('it stopped'));
-    child.stdout.on('data', (line: Buffer) =>
-      resolve({ path: line.toString().trim(), write, close: () => child.kill() }),
-    );
+    child.stdout.once('readable', () => resolve({ path: read().trim(), write, read, close: () => child.kill() }));
   });
 }

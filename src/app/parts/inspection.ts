@@ -1,7 +1,26 @@
+import type { Inspection } from '../../dashboard/context.ts';
+import type { Status } from '../../dashboard/status.ts';
+import type { Command } from '../../platform/control.ts';
 import type { GatewayView, Part } from '../part.ts';
 import type { Services } from '../services.ts';
 import type { DevicesPart } from './devices.ts';
 
-export function inspectionPart(_services: Services, _gateway: GatewayView, _devices: DevicesPart): Part {
-  return {};
+/** The dashboard, and the commands that look into the gateway. None of their code runs until somebody asks. */
+export function inspectionPart(services: Services, gateway: GatewayView, devices: DevicesPart): Part {
+  const inspection: Inspection = {
+    ...services,
+    status: () => gateway.status() as unknown as Status,
+    findDevice: (name) => devices.find(name),
+    lent: new Set(),
+  };
+  const command =
+    (name: 'sub' | 'pub' | 'tap' | 'release'): Command =>
+    async (args, call) =>
+      (await import('../../dashboard/commands.ts'))[name](inspection, args, call);
+  return {
+    commands: { sub: command('sub'), pub: command('pub'), tap: command('tap'), release: command('release') },
+    protocols: {
+      http: async (context) => (await import('../../dashboard/http/service.ts')).serveDashboard(context, inspection),
+    },
+  };
 }

@@ -7,7 +7,10 @@ import type { Config } from '../config/schema.ts';
 import { type GatewayView, type Part, RunningSet } from '../part.ts';
 import type { Services } from '../services.ts';
 
-const DEFAULTS: ListenerConfig[] = [{ protocol: 'mqtt', bind: [{ host: '127.0.0.1', port: 1883 }] }];
+const DEFAULTS: ListenerConfig[] = [
+  { protocol: 'mqtt', bind: [{ host: '127.0.0.1', port: 1883 }] },
+  { protocol: 'http', bind: [{ host: '127.0.0.1', port: 8080 }] },
+];
 
 const FIXES: Readonly<Record<string, string | undefined>> = {
   EADDRINUSE: ' Stop the program that has it (`ss -ltnp` names it), or change listener.bind.',

@@ -1,0 +1,75 @@
+import { createReadStream } from 'node:fs';
+import { loadConfig, parseConfig } from '../app/config/load.ts';
+import type { Config } from '../app/config/schema.ts';
+import { Counts } from '../base/counts.ts';
+import { describeError, errorCode, UserError } from '../base/errors.ts';
+import { printable, quote } from '../base/logger.ts';
+import { showCountOf } from '../dashboard/wording.ts';
+import type { DeviceConfig } from '../devices/config.ts';
+import { decodeRecording, type Finding } from '../devices/recording.ts';
+import { BAD_USAGE, LOCATION_FLAGS, parseArguments } from './arguments.ts';
+
+const FLAGS = { ...LOCATION_FLAGS, format: { type: 'string' }, device: { type: 'string' } } as const;
+const MAX_REJECTS_SHOWN = 20;
+
+function deviceNamed({ device }: Config, name: string): DeviceConfig {
+  const found = device.find((other) => other.name === name);
+  if (found !== undefined) return found;
+  const known = device.map((other) => other.name).join(', ') || 'none';
+  throw new UserError(`the config has no device ${quote(name)}. It has: ${known}.`, BAD_USAGE);
+}
+
+/** Reads no faster than the output is taken. */
+async function* chunksOf(path: string): AsyncIterable<Buffer> {
+  try {
+    for await (const chunk of path === '-' ? process.stdin : createReadStream(path)) {
+      yield chunk as Buffer;
+      if (process.stdout.writableNeedDrain) await new Promise((resolve) => process.stdout.once('drain', resolve));
+    }
+  } catch (error) {
+    throw errorCode(error) === undefined ? error : new UserError(`cannot read ${path}: ${describeError(error)}`);
+  }
+}
+
+/** The reading's `data` is passed on as it lies, so that no number is rounded. */
+function readingLine({ id, encoding, json }: Extract<Finding, { kind: 'reading' }>): string {
+  const head = JSON.stringify({ id, encoding, data: 0 }).slice(0, -2);
+  return printable(`${head}${json.replace(/[\t\r\n]/g, ' ')}}`);
+}
+
+/** Exits with 1 if the recording holds no reading. */
+export async function main(args: string[]): Promise<number> {
+  const { values, positionals } = parseArguments(args, FLAGS, ['FILE']);
+  const { device: name, format } = values;
+  if (name !== undefined && format !== undefined) throw new UserError('give --device or --format, not both', BAD_USAGE);
+  const alone = { device: { name: 'recording', path: '-', format } };
+  const config = name === undefined ? parseConfig(alone, {}) : loadConfig(values);
+
+  let readings = 0;
+  const rejected = new Counts();
+  const report = (finding: Finding): void => {
+    if (finding.kind === 'reading') {
+      readings++;
+      console.log(readingLine(finding));
+    } else if (finding.kind === 'log') {
+      console.error(printable(`log: ${finding.text}`));
+    } else {
+      rejected.add(finding.reason);
+      if (rejected.total <= MAX_REJECTS_SHOWN) console.error(printable(`rejected: ${finding.detail}`));
+    }
+  };
+  const device = deviceNamed(config, name ?? 'recording');
+  const summary = await decodeRecording(chunksOf(positionals[0]), device, config.limits, report);
+
+  const reasons = Object.entries(rejected.toJSON()).map(([reason, count]) => `${count} ${reason}`);
+  const units = Object.entries(summary.units).map(([field, unit]) => `${field} in ${unit}`);
+  const sentences = [
+    summary.format === 'auto'
+      ? 'No format was recognised: try another baud rate for the recording, or name one with --format.'
+      : `${showCountOf(readings, 'reading')} as ${summary.format}.`,
+    reasons.length > 0 && `Rejected: ${reasons.join(', ')}.`,
+    units.length > 0 && `Units: ${units.join(', ')}.`,
+  ];
+  console.error(printable(sentences.filter(Boolean).join(' ')));
+  return readings > 0 ? 0 : 1;
+}

@@ -1,0 +1,30 @@
+import { buffer } from 'node:stream/consumers';
+import { findDataFolder } from '../app/config/load.ts';
+import { UserError } from '../base/errors.ts';
+import { printable } from '../base/logger.ts';
+import { callGateway } from '../platform/control.ts';
+import { BAD_USAGE, LOCATION_FLAGS, parseArguments } from './arguments.ts';
+
+const FLAGS = { ...LOCATION_FLAGS, retain: { type: 'boolean', short: 'r' }, hex: { type: 'boolean' } } as const;
+
+function fromHex(text: string): Buffer {
+  const digits = text.replace(/\b0x|[\s,:]/gi, '');
+  if (/^([\da-f]{2})*$/i.test(digits)) return Buffer.from(digits, 'hex');
+  throw new UserError('with --hex, TEXT must be pairs of hex digits, such as "01 ff 7e"', BAD_USAGE);
+}
+
+/** A number below zero is the text to send, and no option. */
+function withNegativeLast(args: string[]): string[] {
+  const at = args.includes('--') ? -1 : args.findIndex((word) => /^-[\d.]/.test(word));
+  return at < 0 ? args : [...args.slice(0, at), ...args.slice(at + 1), '--', args[at]];
+}
+
+export async function main(args: string[]): Promise<number> {
+  const { values, positionals } = parseArguments(withNegativeLast(args), FLAGS, ['TOPIC', 'TEXT']);
+  const [topic, text] = positionals;
+  const given = text === '-' ? await buffer(process.stdin) : Buffer.from(text);
+  const base64 = (values.hex ? fromHex(given.toString()) : given).toString('base64');
+  const warning = await callGateway(findDataFolder(values), { command: 'pub', topic, base64, retain: values.retain });
+  if (typeof warning === 'string') console.error(`ferrule: ${printable(warning)}`);
+  return 0;
+}

@@ -1,0 +1,60 @@
+import { appendFileSync, openSync } from 'node:fs';
+import { findDataFolder } from '../app/config/load.ts';
+import { describeError, UserError } from '../base/errors.ts';
+import { printable } from '../base/logger.ts';
+import type { TapEvent } from '../dashboard/events.ts';
+import { Transcript } from '../dashboard/transcript.ts';
+import { showCountOf } from '../dashboard/wording.ts';
+import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
+import { watchGateway } from './watch.ts';
+
+const FLAGS = { ...LOCATION_FLAGS, hex: { type: 'boolean' }, save: { type: 'string' } } as const;
+
+/** A file of exactly the bytes that a device sent. It is made on first use, and never over another. */
+class Recording {
+  length = 0;
+  missing = 0;
+  private fd: number | undefined;
+
+  constructor(private readonly path: string) {}
+
+  append(bytes: Buffer): void {
+    try {
+      appendFileSync((this.fd ??= openSync(this.path, 'wx')), bytes);
+      this.length += bytes.length;
+    } catch (error) {
+      throw new UserError(`cannot write the recording ${this.path}: ${describeError(error)}`);
+    }
+  }
+
+  toString(): string {
+    const gaps = this.missing > 0 ? ` It has gaps: ${showCountOf(this.missing, 'byte')} were left out.` : '';
+    return `Saved ${showCountOf(this.length, 'byte')} in ${this.path}.${gaps} \`ferrule decode\` reads it.`;
+  }
+}
+
+export async function main(args: string[]): Promise<number> {
+  const { values, positionals } = parseArguments(args, FLAGS, ['DEVICE']);
+  const [device] = positionals;
+  const recording = values.save === undefined ? undefined : new Recording(values.save);
+  const transcript = new Transcript(values.hex === true);
+  const remark = (text: string): void => {
+    process.stdout.write(transcript.endLine());
+    console.error(printable(text));
+  };
+  await watchGateway(findDataFolder(values), { command: 'tap', device }, (event: TapEvent) => {
+    const bytes = Buffer.from('base64' in event ? event.base64 : '', 'base64');
+    if (!('direction' in event) || event.direction === 'in') recording?.append(bytes);
+    if ('direction' in event) {
+      process.stdout.write(transcript.add(bytes, event.direction));
+    } else if ('skipped' in event) {
+      if (recording !== undefined) recording.missing += event.skipped;
+      remark(`(too slow: ${showCountOf(event.skipped, 'byte')} left out)`);
+    } else {
+      remark(`${device} is ${event.state}${event.error === undefined ? '' : `: ${event.error}`}`);
+    }
+  });
+  process.stdout.write(transcript.endLine());
+  if (recording !== undefined) remark(recording.toString());
+  return 0;
+}

@@ -1,0 +1,46 @@
+/** What the gateway sends to the page and to the commands that watch it. */
+import type { Status } from './status.ts';
+import type { Skipped } from './watcher.ts';
+
+export interface Shown {
+  topic: string;
+  /** The arrival, on the gateway's clock. */
+  ts: number;
+  payload: string;
+}
+
+export interface LiveEvent {
+  /** The gateway's clock, which may not agree with the viewer's. */
+  now: number;
+  /** These two come every two seconds. */
+  status?: Status;
+  viewer?: Viewer;
+  /** The last reading of each topic since the event before. */
+  readings: Shown[];
+  /** The results of commands, and the lines of devices' logs. */
+  notes: Shown[];
+}
+
+export interface Viewer {
+  user?: string;
+  /** Whether logging in could show more. */
+  mayLogIn: boolean;
+  /** The devices whose raw bytes they may see, and those that they may send commands to. */
+  taps: string[];
+  commands: string[];
+}
+
+/** A time in epoch milliseconds, and a value. */
+export type Point = [number, number];
+
+export interface History {
+  now: number;
+  /** Later than was asked for, if the span held too many records. */
+  from: number;
+  /** Each topic's last reading, whose payload is its `data`, and its numeric fields over time. */
+  topics: (Shown & { series: { field: string; points: Point[] }[] })[];
+}
+
+export type TapEvent = { direction: 'in' | 'out'; base64: string } | { state: string; error?: string } | Skipped;
+
+export type SubEvent = { subscribed: true } | { topic: string; base64: string; retained: boolean } | Skipped;

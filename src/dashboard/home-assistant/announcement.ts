@@ -1,0 +1,65 @@
+/** One sensor's discovery message. */
+import { createHash } from 'node:crypto';
+import { version } from 'ferrule:build';
+import { type Field, splitTopic } from '../fields.ts';
+import { classify } from './classes.ts';
+
+/** A numeric field of the readings on one topic. */
+export interface Sensor {
+  readonly topic: string;
+  readonly field: Pick<Field, 'name' | 'path'>;
+  isEnveloped: boolean;
+  unit: string | undefined;
+}
+
+/** A broker that Home Assistant is connected to: the gateway's own, or an upstream. */
+export interface Audience {
+  /** Where the gateway's own state is retained there, if it is. */
+  readonly statusTopic: string | undefined;
+  remoteTopic(localTopic: string): string;
+  /** Publishes a retained message. */
+  publish(topic: string, payload: string): void;
+}
+
+const AVAILABILITY_TEMPLATE = "{{ 'online' if value_json.state == 'online' else 'offline' }}";
+
+/** Ids may hold only these characters, so a hash keeps apart the names that come out alike. */
+function idOf(words: readonly string[], identity: unknown): string {
+  const slug = words.join('_').replace(/[^\w-]+|_+/g, '_');
+  return `${slug.slice(0, 64)}_${createHash('sha256').update(JSON.stringify(identity)).digest('hex').slice(0, 8)}`;
+}
+
+/** A device names its fields, and Home Assistant runs the template, so all but plain characters are escaped. */
+function literal(key: string | number): string {
+  if (typeof key === 'number') return String(key);
+  const escape = (char: string): string => `\\U${(char.codePointAt(0) ?? 0).toString(16).padStart(8, '0')}`;
+  return `'${key.replace(/[^\w .:-]/gu, escape)}'`;
+}
+
+/** Gives nothing for a reading without the number, which Home Assistant ignores; a null makes the state unknown. */
+function valueTemplate({ field, isEnveloped }: Sensor): string {
+  const keys = isEnveloped ? ['data', ...field.path] : field.path;
+  const value = keys.reduce<string>((outer, key) => `(${outer} | default({}))[${literal(key)}]`, 'value_json');
+  return `{% set v = ${value} %}{{ v if v is none or (v is number and v is not boolean) else '' }}`;
+}
+
+export function announce(gatewayId: string, sensor: Sensor, audience: Audience): void {
+  const { field, topic } = sensor;
+  const { device, id } = splitTopic(topic);
+  const nodeId = idOf(['ferrule', gatewayId, device], [gatewayId, device]);
+  const name = id === '' ? field.name : `${id} ${field.name}`;
+  const objectId = idOf([name], [id, field.path]);
+  const states = [audience.remoteTopic(`dev/${device}/status`), audience.statusTopic ?? []].flat();
+  const config = {
+    name,
+    unique_id: `${nodeId}_${objectId}`,
+    state_topic: audience.remoteTopic(topic),
+    value_template: valueTemplate(sensor),
+    ...classify(field.name, sensor.unit),
+    availability: states.map((state) => ({ topic: state, value_template: AVAILABILITY_TEMPLATE })),
+    availability_mode: 'all',
+    device: { identifiers: [nodeId], name: device, model: `Serial device on ${gatewayId}` },
+    origin: { name: 'Ferrule', sw_version: version },
+  };
+  audience.publish(`homeassistant/sensor/${nodeId}/${objectId}/config`, JSON.stringify(config));
+}

@@ -1,0 +1,154 @@
+/** The status in words. The page and `ferrule status` both draw this, so they always say the same. */
+import { dropsOf } from './drops.ts';
+import type { ComponentStatus, DeviceStatus, Status, StorageStatus, UpstreamStatus } from './status.ts';
+import { showBytes, showCount, showCountOf, showDuration, total } from './wording.ts';
+
+export type Fact = [label: string, value: string];
+
+export interface Card {
+  title: string;
+  state?: string;
+  detail?: string;
+  problem?: string;
+  facts: Fact[];
+  /** From 0 to 1. */
+  fullness?: number;
+}
+
+export interface Table {
+  columns: string[];
+  rows: string[][];
+}
+
+export interface Section {
+  title: string;
+  cards?: Card[];
+  table?: Table;
+  note?: string;
+}
+
+export function toneOf(state: string): 'good' | 'warn' | 'bad' {
+  if (['online', 'connected', 'running', 'ok'].includes(state)) return 'good';
+  return ['offline', 'failing', 'restarting'].includes(state) ? 'bad' : 'warn';
+}
+
+/** A fact that is worth its room only when it is more than nothing. */
+function ifAny(label: string, amount: number | undefined, show: (amount: number) => string = showCount): Fact[] {
+  return amount !== undefined && amount > 0 ? [[label, show(amount)]] : [];
+}
+
+export function aboutGateway({ version, ring, uptime_s }: Status): string {
+  return `Ferrule ${version}, up ${showDuration(uptime_s)}, ${ring} ring`;
+}
+
+/** What is wrong with the gateway as a whole. A device's or an upstream's own trouble is on its card. */
+export function alertsOf({ warnings, clock, ports = [] }: Status): string[] {
+  const unsynced = 'The clock has not been set since the boot, so readings are marked "unsynced".';
+  return [
+    ...warnings,
+    ...(clock?.trusted === false ? [unsynced] : []),
+    ...ports.map(({ path, reason }) => `${path} is not being read: ${reason}`),
+  ];
+}
+
+export function deviceCard(device: DeviceStatus): Card {
+  const { name, state, path, baud, format } = device;
+  const speed = baud === 'auto' ? 'speed not found yet' : baud && `${baud} baud`;
+  return {
+    title: name,
+    state,
+    detail: [path, speed, format === 'auto' ? 'format not found yet' : format].filter(Boolean).join(', '),
+    problem: device.error ?? device.problem,
+    facts: [
+      ['Readings', showCount(device.received)],
+      ...ifAny('Rejected', total(device.rejected)),
+      ...ifAny('Thinned out', device.thinned),
+      ...ifAny('Overruns', device.overruns),
+    ],
+  };
+}
+
+function upstreamCard(upstream: UpstreamStatus): Card {
+  const { name, state, url, error, pending, backlog_age_s = 0, drain_eta_s } = upstream;
+  const backlog: Fact[] = [
+    ['Oldest', showDuration(backlog_age_s)],
+    ['Drains in', drain_eta_s === undefined ? 'not draining' : showDuration(drain_eta_s)],
+  ];
+  // A healthy link nearly always has something in flight, which is no backlog.
+  const hasBacklog = pending > 0 && (state !== 'connected' || backlog_age_s >= 2);
+  const facts: Fact[] = [
+    ['Delivered', showCount(upstream.delivered)],
+    ['Waiting', showCount(pending)],
+    ...(hasBacklog ? backlog : []),
+    ...ifAny('Dropped', total(upstream.dropped)),
+    ...ifAny('Set aside', upstream.set_aside),
+    ...ifAny('Traffic a month', upstream.bytes_per_month, showBytes),
+  ];
+  return { title: name, state, detail: url, problem: error, facts };
+}
+
+function storageCard(storage: StorageStatus): Card {
+  const { path, error, used_bytes, quota_bytes, bytes_per_day = 0 } = storage;
+  const showDays = (days: number): string =>
+    days < 2 ? showDuration(days * 86400) : days < 1000 ? showCountOf(Math.floor(days), 'day') : 'years';
+  return {
+    title: `${showBytes(used_bytes)} of ${showBytes(quota_bytes)}`,
+    state: error === undefined ? 'ok' : 'failing',
+    detail: path,
+    problem: error,
+    fullness: used_bytes / quota_bytes,
+    facts: [
+      ['Writes a day', showBytes(bytes_per_day)],
+      ['Syncs', showCount(storage.syncs)],
+      ...ifAny('Lasts offline', storage.offline_days, showDays),
+      ...ifAny('Damaged', storage.damaged_bytes, showBytes),
+    ],
+  };
+}
+
+function componentCard({ name, state, kind, error, emitted, pending, restarts }: ComponentStatus): Card {
+  const facts: Fact[] = [['Emitted', showCount(emitted)], ...ifAny('Waiting', pending), ...ifAny('Restarts', restarts)];
+  return { title: name, state, detail: kind, problem: error, facts };
+}
+
+function dropsSection(status: Status): Section {
+  const rows = dropsOf(status).map(({ kind, name, reason, count }) => [`${kind} ${name}`, reason, showCount(count)]);
+  const note = rows.length === 0 ? 'Nothing has been dropped.' : undefined;
+  return { title: 'Drops', table: { columns: ['Where', 'Reason', 'Count'], rows }, note };
+}
+
+function clientsSection({ connections, listeners = [] }: Status): Section {
+  const doors = listeners.map(({ protocol, bind }) => `${protocol} on ${bind}`).join(', ');
+  const note =
+    doors === '' ? 'There is no listener.' : `${showCountOf(connections?.open ?? 0, 'connection')} to ${doors}.`;
+  return { title: 'Clients', note };
+}
+
+function streamsSection({ streams = [] }: Status): Section {
+  const rows = streams.flatMap(({ name, state, size, depth, channels }) => [
+    [name, state, `${showCount(depth)} kept, ${showBytes(size)}`],
+    ...channels.map((channel) => [
+      `\u2514\u00a0${channel.name}`,
+      channel.state,
+      `${showCount(channel.pending)} waiting`,
+    ]),
+  ]);
+  return { title: 'Streams and channels', table: { columns: ['Name', 'State', 'Messages'], rows } };
+}
+
+/** All but the devices, which the page draws with their readings. */
+export function sectionsOf(status: Status): Section[] {
+  const { upstreams, storage, components = [] } = status;
+  if (storage === undefined) {
+    return [dropsSection(status), { title: 'Gateway', note: 'Its own figures need the right to read $SYS/#.' }];
+  }
+  const noUpstream = 'Readings stay on this board. To send them on, add an [[upstream]] or run with --upstream URL.';
+  return [
+    { title: 'Upstreams', cards: upstreams.map(upstreamCard), note: upstreams.length === 0 ? noUpstream : undefined },
+    ...(components.length > 0 ? [{ title: 'Components', cards: components.map(componentCard) }] : []),
+    dropsSection(status),
+    { title: 'Storage', cards: [storageCard(storage)] },
+    clientsSection(status),
+    streamsSection(status),
+  ];
+}
