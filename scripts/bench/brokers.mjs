@@ -33,7 +33,7 @@ const flashmq = (path) => (run, port) => {
 
 export function brokers(options) {
   const peers = {
-    Mosquitto: mosquitto,
+    Mosquitto: (run, port) => mosquitto(run, port),
     Aedes: (_run, port) => [process.execPath, `${HERE}/peers/aedes.mjs`, npmPeers(), port],
     ...(options.flashmq && { FlashMQ: flashmq(options.flashmq) }),
   };
