@@ -8,14 +8,24 @@ import type { Storage } from '../log/storage.ts';
 import type { Store } from '../log/store.ts';
 import type { Stream } from '../log/stream.ts';
 import { type Access, type Identity, OPEN_ACCESS } from './access.ts';
-import type { Endpoint, Link, Refusal, SubscribeOptions } from './link.ts';
+import { BrokerLink, type Hub } from './broker-link.ts';
+import { type Delivery, HeldMessages } from './held.ts';
+import type { Endpoint, Link, Receipt, Refusal } from './link.ts';
 import { Retained, type SavedRetained } from './retained.ts';
-import { ownerOf, type Recipient, type Route, Routes } from './routes.ts';
+import { type Recipient, type Route, Routes } from './routes.ts';
 
 const NO_ENDPOINT: Endpoint = { deliver: () => {} };
 
+/** Where messages for stored sessions go. */
+export interface SessionQueues {
+  /** Whether publishers that can be told so should be refused. */
+  isFull(): boolean;
+  /** Stores one record, so that a crash keeps the receipt and every session's copy together or loses them together. */
+  add(from: Link, message: Message, recipients: readonly Recipient[], receipt: Receipt | undefined): void;
+}
+
 /** The topic space that all protocols share. It is synchronous, and does no I/O of its own. */
-export class Broker {
+export class Broker implements Hub {
   readonly routes = new Routes();
   readonly retained: Retained;
   readonly devices = new Map<string, Link>();
@@ -23,11 +33,20 @@ export class Broker {
   readonly revocable = new Set<BrokerLink>();
   readonly refused = new Counts();
   published = 0;
+  /** Set once there has been a stored session. */
+  queues: SessionQueues | undefined = undefined;
+  /** Called after a subscription has been added, but not replaced, and after one has been removed. */
+  onSubscription: Hub['onSubscription'] = undefined;
+  /** Called just before something subscribes to `$SYS`, or captures it. */
+  onSystemInterest: (() => void) | undefined = undefined;
 
   private rules: Access = OPEN_ACCESS;
   private readonly envelopes = new EnvelopeRenderer();
+  /** For what is stored. The other may be in use, by the delivery that led to it. */
+  private readonly storedEnvelopes = new EnvelopeRenderer();
+  private readonly held: HeldMessages;
   /** What endpoints publish while they are being delivered to. It waits, so that all see messages in one order. */
-  private readonly deferred = new Queue<{ from: Link; message: Message }>();
+  private readonly deferred = new Queue<Delivery>();
   private delivering = false;
 
   constructor(
@@ -36,7 +55,10 @@ export class Broker {
     readonly storage: Storage,
     retained: Store<SavedRetained>,
   ) {
-    this.retained = new Retained(retained);
+    this.retained = new Retained(clock, retained);
+    this.held = new HeldMessages(clock, storage, ({ from, message, recipients }) =>
+      this.show(from, message, recipients),
+    );
   }
 
   get access(): Access {
@@ -61,137 +83,124 @@ export class Broker {
 
   /** Has `stream` store what the filters match, until the function returned is called. */
   capture(stream: Stream, filters: readonly string[]): () => void {
+    for (const filter of filters) this.noteInterest(filter);
     return this.routes.capture(stream, filters);
   }
 
-  publish(from: BrokerLink, message: Message): Refusal | undefined {
-    const route = this.routes.of(message.topic);
-    if (route.isCommand) message.retain = false; // A command must never be carried out again later.
-    const refusal = this.refusalOf(from, message, route);
-    if (refusal !== undefined) {
-      this.refused.add(refusal);
-      return refusal;
-    }
-    this.published++;
-    const { streams } = route;
-    if ((streams.length > 0 || message.retain) && message.form === BARE) message.stamp(this.clock);
-    for (let i = 0; i < streams.length; i++) streams[i].append(message);
+  noteInterest(filter: string): void {
+    if (filter.startsWith('$SYS/')) this.onSystemInterest?.();
+  }
 
-    if (from.held.length > 0 || (message.exactlyOnce && streams.length > 0)) this.hold(from, message.copy());
-    else if (route.recipients.length > 0 || message.retain) this.show(from, message, route);
+  publish(from: BrokerLink, message: Message, receipt: Receipt | undefined): Refusal | undefined {
+    const route = this.routes.of(message.topic);
+    const refusal = this.refusalOf(from, message, route);
+    if (refusal !== undefined) return this.refuse(refusal);
+    const { streams } = route;
+    const isStored = streams.length > 0 || message.retain || receipt !== undefined || route.hasSessions;
+    if (isStored) {
+      if (message.form === BARE) message.stamp(this.clock);
+      const isResent = receipt !== undefined && receipt.history !== 'new';
+      for (let i = 0; i < streams.length; i++) {
+        if (!isResent || !streams[i].repeats.has(message.repeatScope, message.repeatId)) streams[i].append(message);
+      }
+      if (message.retain) this.retain(from, message);
+      if (receipt?.history === 'queued') return undefined;
+    }
+    this.pass(from, message, route, isStored, receipt);
     return undefined;
+  }
+
+  publishAll(from: BrokerLink, messages: readonly Message[]): Refusal | undefined {
+    const routes = messages.map(({ topic }) => this.routes.of(topic));
+    for (const [i, message] of messages.entries()) {
+      message.exactlyOnce = true;
+      message.stamp(this.clock);
+      const refusal = this.refusalOf(from, message, routes[i]);
+      if (refusal !== undefined) return this.refuse(refusal);
+    }
+    for (const stream of new Set(routes.flatMap(({ streams }) => streams))) {
+      const own = messages.filter((_, i) => routes[i].streams.includes(stream));
+      own.forEach((message, batchIndex) =>
+        stream.append(Object.assign(message, { batchIndex, batchSize: own.length })),
+      );
+    }
+    for (const [i, message] of messages.entries()) {
+      message.batchIndex = message.batchSize = 0;
+      if (message.retain) this.retain(from, message);
+      this.pass(from, message, routes[i], true, undefined);
+    }
+    return undefined;
+  }
+
+  private refuse(refusal: Refusal): Refusal {
+    this.refused.add(refusal);
+    return refusal;
   }
 
   private refusalOf(from: BrokerLink, message: Message, route: Route): Refusal | undefined {
-    if (route.writer !== from) {
-      if (!from.mayWrite(message.topic.name)) return 'not-authorized';
-      route.writer = from;
-    }
+    if (route.writer !== from && !admitWriter(from, message, route)) return 'not-authorized';
     if (message.hops > MAX_HOPS) return 'too-many-hops';
-    if (message.retain && from.device === undefined && !this.retained.hasRoomFor(message)) return 'quota-exceeded';
-    // A batch that has begun is finished: it is stored whole or not at all.
-    if (message.batchIndex > 0) return undefined;
+    if (route.isCommand) message.retain = false; // A command must never be carried out again later.
+    if (message.retain && !isPassing(from, message) && !this.retained.hasRoomFor(message)) return 'quota-exceeded';
+    if ((message.exactlyOnce || from.heldCount > 0) && this.held.isFull()) return 'quota-exceeded';
     for (let i = 0; i < route.streams.length; i++) if (route.streams[i].isFull()) return 'quota-exceeded';
-    return undefined;
+    // A reading cannot be sent again, so a session's full queue must not keep it from the journal.
+    const canWait = route.hasSessions && message.qos > 0 && from.identity.trusted !== true;
+    return canWait && this.queues?.isFull() === true ? 'quota-exceeded' : undefined;
   }
 
-  /** Keeps a message from subscribers until it is synced. What the link publishes after it waits behind it. */
-  private hold(from: BrokerLink, message: Message): void {
-    from.held.push(message);
-    this.storage.whenSynced((stored) => {
-      const first = from.held.shift();
-      if (first !== undefined && (stored || !first.exactlyOnce)) this.show(from, first, this.routes.of(first.topic));
-    });
+  private retain(from: BrokerLink, message: Message): void {
+    this.retained.keep(this.storedEnvelopes.render(message), !isPassing(from, message));
   }
 
-  private show(from: BrokerLink, message: Message, route: Route): void {
-    if (this.delivering) {
-      const copy = new EnvelopeRenderer().render(message).copy();
-      if (copy.retain) this.retained.keep(copy, from.device === undefined);
-      this.deferred.push({ from, message: copy });
-      return;
+  /** Hands a message that has been accepted to its subscribers. */
+  private pass(
+    from: BrokerLink,
+    message: Message,
+    route: Route,
+    isStored: boolean,
+    receipt: Receipt | undefined,
+  ): void {
+    const recipients = route.nextRecipients(this.delivering);
+    this.published++;
+    if (receipt !== undefined || (route.hasSessions && message.qos > 0)) {
+      this.queues?.add(from, this.storedEnvelopes.render(message), recipients, receipt);
     }
-    const shown = this.envelopes.render(message);
-    if (shown.retain) this.retained.keep(shown, from.device === undefined);
+    if (recipients.length === 0) return;
+    if (from.heldCount === 0 && !(isStored && message.exactlyOnce)) this.show(from, message, recipients);
+    else this.held.add({ from, message: message.copy(), recipients: [...recipients] });
+  }
+
+  private show(from: BrokerLink, message: Message, recipients: readonly Recipient[]): void {
+    if (this.delivering) return this.deferred.push({ from, message: message.copy(), recipients });
     this.delivering = true;
-    deliver(from, shown, route);
+    deliver(from, this.envelopes.render(message), recipients);
     for (let next = this.deferred.shift(); next !== undefined; next = this.deferred.shift()) {
-      deliver(next.from, next.message, this.routes.of(next.message.topic));
+      deliver(next.from, this.envelopes.render(next.message), next.recipients);
     }
     this.delivering = false;
   }
 }
 
-function deliver(from: Link, message: Message, { recipients }: Route): void {
-  for (let i = 0; i < recipients.length; i++) {
-    const recipient = recipients[i];
-    if (recipient.link !== from || recipient.noLocal !== true) recipient.endpoint.deliver(message, recipient);
+function admitWriter(from: BrokerLink, { topic }: Message, route: Route): boolean {
+  if (route.earlierWriters?.has(from) !== true) {
+    if (!from.mayWrite(topic.name)) return false;
+    if (route.writer !== undefined) (route.earlierWriters ??= new WeakSet()).add(from);
   }
+  route.writer = from;
+  return true;
 }
 
-class BrokerLink implements Link {
-  device: string | undefined;
-  readonly held = new Queue<Message>();
-  private readonly subscriptions = new Map<string, Recipient>();
+/** Whether it describes the running gateway, and so is retained only in memory. */
+function isPassing({ device }: BrokerLink, { topic }: Message): boolean {
+  return topic.name.startsWith('$SYS/') || (device !== undefined && topic.name === `dev/${device}/status`);
+}
 
-  constructor(
-    private readonly broker: Broker,
-    readonly identity: Identity,
-    readonly endpoint: Endpoint,
-  ) {}
-
-  publish(message: Message): Refusal | undefined {
-    return this.broker.publish(this, message);
-  }
-
-  subscribe(filter: string, { qos, noLocal = false }: SubscribeOptions): Refusal | undefined {
-    const { routes, access, limits } = this.broker;
-    if (this.identity.trusted !== true) {
-      if (!access.maySubscribe(this.identity, filter)) return 'not-authorized';
-      if (routes.subscriptionCount >= limits.subscriptions && !this.subscriptions.has(filter)) return 'quota-exceeded';
-    }
-    this.unsubscribe(filter);
-    const recipient = { link: this, endpoint: this.endpoint, filter, qos, noLocal };
-    this.subscriptions.set(filter, recipient);
-    routes.add(recipient);
-    return undefined;
-  }
-
-  unsubscribe(filter: string): boolean {
-    const recipient = this.subscriptions.get(filter);
-    if (recipient !== undefined) this.broker.routes.remove(recipient);
-    return this.subscriptions.delete(filter);
-  }
-
-  *retained(filter: string): Iterable<Message> {
-    for (const message of this.broker.retained.matching(filter)) if (this.mayRead(message.topic.name)) yield message;
-  }
-
-  mayRead(topic: string): boolean {
-    return this.identity.trusted === true || this.broker.access.mayRead(this.identity, topic);
-  }
-
-  mayWrite(topic: string): boolean {
-    if ((this.broker.devices.get(ownerOf(topic) ?? '') ?? this) !== this) return false;
-    if (this.identity.trusted === true) return true;
-    return !/^\$(SYS|share)(\/|$)/.test(topic) && this.broker.access.mayWrite(this.identity, topic);
-  }
-
-  claimDevice(name: string): boolean {
-    const { devices, routes } = this.broker;
-    if (devices.has(name)) return false;
-    devices.set(name, this);
-    this.device = name;
-    routes.invalidate();
-    return true;
-  }
-
-  close(): void {
-    const { devices, routes, revocable } = this.broker;
-    revocable.delete(this);
-    for (const filter of this.subscriptions.keys()) this.unsubscribe(filter);
-    if (this.device === undefined || devices.get(this.device) !== this) return;
-    devices.delete(this.device);
-    routes.invalidate();
+function deliver(from: Link, message: Message, recipients: readonly Recipient[]): void {
+  for (let i = 0; i < recipients.length; i++) {
+    const recipient = recipients[i].link === from ? recipients[i].forOwn : recipients[i];
+    if (recipient === undefined || !recipient.link.isOpen) continue;
+    const isQueued = recipient.sessionKey !== undefined && recipient.qos > 0 && message.qos > 0;
+    if (!isQueued) recipient.endpoint.deliver(message, recipient, from);
   }
 }

@@ -21,6 +21,10 @@ export class FilterTree<Item> {
     prune(this.root, filter.split('/'), 0, item);
   }
 
+  hasBranch(level: string): boolean {
+    return this.root.children?.has(level) ?? false;
+  }
+
   matching(topic: string): Item[] {
     const found: Item[] = [];
     collect(this.root, topic.split('/'), 0, found);

@@ -8,11 +8,29 @@ export interface SubscribeOptions {
   readonly qos: QoS;
   /** The link does not hear what it publishes itself. */
   readonly noLocal?: boolean;
+  /** These two are MQTT 5's, and are only handed back with each message. */
+  readonly retainAsPublished?: boolean;
+  readonly identifier?: number;
+  /** It was allowed before a restart, and is not refused now. What it matches is still checked. */
+  readonly isRestored?: boolean;
 }
 
+/** As it is given to an endpoint, it stands for all of the link's subscriptions that match. */
 export interface Subscription extends SubscribeOptions {
   readonly link: Link;
   readonly filter: string;
+  readonly retainAsPublished: boolean;
+  readonly identifiers: readonly number[];
+}
+
+/** What makes a QoS 2 message from a stored session exactly-once across a crash. */
+export interface Receipt {
+  readonly sessionKey: number;
+  /** Counts the session's QoS 2 messages. A client resends in order, so a message that is sent again gets its old one. */
+  readonly serial: number;
+  readonly packetId: number;
+  /** A crash may have come between two logs' syncs: `resent` may be in the streams, and `queued` may be missing there. */
+  readonly history: 'new' | 'resent' | 'queued';
 }
 
 /** The far side of a link, which an adapter implements. */
@@ -21,7 +39,11 @@ export interface Endpoint {
    * A message for the link: once, however many of its subscriptions match, with the one of highest QoS. A reading comes
    * with its envelope. The message is valid only during the call. The endpoint may publish, or close the link.
    */
-  deliver(message: Message, subscription: Subscription): void;
+  deliver(message: Message, subscription: Subscription, from: Link): void;
+  /** Whether a message would go out at once. A shared subscription prefers members for which it would. */
+  isReady?(): boolean;
+  /** Set on a stored session. What is due to it at QoS 1 or 2 goes to its queue, and not to `deliver`. */
+  readonly sessionKey?: number;
   /** A reload removed the link's user or changed their password: hang up. */
   onRevoked?(): void;
 }
@@ -34,9 +56,12 @@ export interface Link {
    * Routes a message whose topic is legal. To acknowledge it, note whether `Storage.appends` rose during the call, and
    * if so wait for `Storage.whenSynced`.
    */
-  publish(message: Message): Refusal | undefined;
+  publish(message: Message, receipt?: Receipt): Refusal | undefined;
 
-  /** Adds or replaces the subscription to a legal filter. */
+  /** Publishes all or none, and each stream stores its part whole or not at all. The messages own their bytes. */
+  publishAll(messages: readonly Message[]): Refusal | undefined;
+
+  /** Adds or replaces the subscription to a legal filter. One named `$share/<group>/<filter>` is shared. */
   subscribe(filter: string, options: SubscribeOptions): Refusal | undefined;
 
   /** Returns whether there was such a subscription. */
@@ -50,8 +75,8 @@ export interface Link {
   mayWrite(topic: string): boolean;
 
   /**
-   * Makes this the only link that publishes the device's `up`, `status` and `result`, until it closes. What it retains
-   * is not stored, so a status never outlives the gateway. Returns false if another link has the name.
+   * Makes this the only link that publishes the device's `up`, `status` and `result`, until it closes. The status that
+   * it retains is not stored, and so never outlives the gateway. Returns false if another link has the name.
    */
   claimDevice(name: string): boolean;
 

@@ -1,7 +1,10 @@
 import { ownedCopy } from '../base/bytes.ts';
-import { Message, type QoS } from '../base/message.ts';
+import type { Clock } from '../base/clock.ts';
+import { Message, NEVER_EXPIRES, type QoS } from '../base/message.ts';
 import { matches } from '../base/topic.ts';
 import type { Store } from '../log/store.ts';
+
+const SWEEP_INTERVAL_MS = 10_000;
 
 /** A retained message as it is stored, under its topic. */
 export interface SavedRetained {
@@ -17,17 +20,27 @@ export interface SavedRetained {
 
 /** The last retained message of each topic. */
 export class Retained {
-  /** Those that are not stored. Only devices have them, which bounds the table. */
+  /** Those that are not stored. Only devices' statuses and `$SYS` are, which bounds the table. */
   private readonly volatile = new Map<string, SavedRetained>();
+  private nextSweepMs = 0;
 
-  constructor(private readonly store: Store<SavedRetained>) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly store: Store<SavedRetained>,
+  ) {}
 
   get count(): number {
     return this.store.size + this.volatile.size;
   }
 
   hasRoomFor(message: Message): boolean {
-    return message.start === message.end || this.store.hasRoomFor(message.topic.name);
+    if (message.start === message.end || this.store.hasRoomFor(message.topic.name)) return true;
+    // One that has expired goes when it is next looked at, so look at them all; but not for each refusal.
+    if (this.clock.monotonicMs() < this.nextSweepMs) return false;
+    this.nextSweepMs = this.clock.monotonicMs() + SWEEP_INTERVAL_MS;
+    for (const [topic, { expirySeconds }] of this.store.entries())
+      if (expirySeconds !== NEVER_EXPIRES) this.find(topic);
+    return this.store.hasRoomFor(message.topic.name);
   }
 
   /** Keeps a stamped message; an empty one clears its topic [MQTT-3.3.1-10]. */
@@ -43,13 +56,28 @@ export class Retained {
     (stored ? this.store : this.volatile).set(topic, saved);
   }
 
+  /** Clears a topic, and tells nobody. */
+  forget(topic: string): void {
+    this.volatile.delete(topic);
+    this.store.delete(topic);
+  }
+
+  /** The topics are those there at the first step; each message is the latest when its turn comes. */
   *matching(filter: string): Iterable<Message> {
-    const topics = /[+#]/.test(filter) ? [...this.volatile, ...this.store.entries()].map(([topic]) => topic) : [filter];
-    for (const topic of topics) {
-      const saved = matches(filter, topic) ? (this.volatile.get(topic) ?? this.store.get(topic)) : undefined;
-      if (saved === undefined) continue;
-      const { payload, ...fields } = saved;
-      yield Object.assign(Message.of(topic, payload, saved.qos, true), fields);
+    const candidates = /[+#]/.test(filter) ? [...this.volatile.keys(), ...this.store.keys()] : [filter];
+    for (const topic of candidates.filter((candidate) => matches(filter, candidate))) {
+      const message = this.find(topic);
+      if (message !== undefined) yield message;
     }
+  }
+
+  private find(topic: string): Message | undefined {
+    const saved = this.volatile.get(topic) ?? this.store.get(topic);
+    if (saved === undefined) return undefined;
+    const { payload, ...fields } = saved;
+    const message = Object.assign(Message.of(topic, payload, saved.qos, true), fields);
+    if (message.secondsLeft(this.clock) !== 0) return message;
+    this.forget(topic); // [MQTT-3.3.2-5]
+    return undefined;
   }
 }

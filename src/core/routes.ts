@@ -1,41 +1,124 @@
-import type { Topic } from '../base/topic.ts';
+import { splitShared, type Topic } from '../base/topic.ts';
 import type { Stream } from '../log/stream.ts';
 import { FilterTree } from './filter-tree.ts';
-import type { Endpoint, Link, Subscription } from './link.ts';
+import type { Endpoint, Link, SubscribeOptions, Subscription } from './link.ts';
 
-export interface Recipient extends Subscription {
+/** A link as routing sees it. */
+export interface RoutedLink extends Link {
   readonly endpoint: Endpoint;
+  readonly isOpen: boolean;
+}
+
+/** One subscription; or, in a route, all those of one link that match. */
+export class Recipient implements Subscription {
+  readonly endpoint: Endpoint;
+  readonly qos: SubscribeOptions['qos'];
+  readonly noLocal: boolean;
+  readonly retainAsPublished: boolean;
+  /** The endpoint's, copied so that routing need not look into objects of many shapes. */
+  readonly sessionKey: number | undefined;
+  /** What stands for this one when the message is the link's own [MQTT-3.8.3-3]. */
+  forOwn: Recipient | undefined;
+
+  constructor(
+    readonly link: RoutedLink,
+    readonly filter: string,
+    options: SubscribeOptions,
+    readonly identifiers: readonly number[] = options.identifier === undefined ? [] : [options.identifier],
+  ) {
+    this.endpoint = link.endpoint;
+    this.qos = options.qos;
+    this.noLocal = options.noLocal ?? false;
+    this.retainAsPublished = options.retainAsPublished ?? false;
+    this.sessionKey = link.endpoint.sessionKey;
+    this.forOwn = this.noLocal ? undefined : this;
+  }
+}
+
+/** The highest QoS [MQTT-3.3.4-2] and every identifier [MQTT-3.3.4-4] of some subscriptions of one link. */
+function merged(matching: readonly Recipient[]): Recipient {
+  if (matching.length === 1) return matching[0];
+  const { link, filter, qos } = matching.reduce((best, other) => (other.qos > best.qos ? other : best));
+  const retainAsPublished = matching.some((one) => one.retainAsPublished);
+  const identifiers = [...new Set(matching.flatMap((one) => one.identifiers))];
+  const recipient = new Recipient(link, filter, { qos, retainAsPublished }, identifiers);
+  const local = matching.filter(({ noLocal }) => !noLocal);
+  if (local.length < matching.length) recipient.forOwn = local.length === 0 ? undefined : merged(local);
+  return recipient;
+}
+
+/** A shared subscription. Its turn outlasts the routes, which are worked out anew at each change. */
+interface Group {
+  size: number;
+  turn: number;
 }
 
 /** All that follows from a topic, worked out once. */
-export interface Route {
-  readonly streams: readonly Stream[];
-  /** One for each link that may read the topic. */
-  readonly recipients: readonly Recipient[];
+export class Route {
   readonly isCommand: boolean;
-  /** The last link that was allowed to publish here, which spares the check for its next message. */
-  writer: Link | undefined;
+  readonly hasSessions: boolean;
+  /** The last link that was allowed to publish here, and those before it: this spares the check for each message. */
+  writer: Link | undefined = undefined;
+  earlierWriters: WeakSet<Link> | undefined = undefined;
+  /** One for each link that may read the topic, then a place for each group's choice. */
+  private readonly recipients: Recipient[];
+
+  constructor(
+    topic: string,
+    readonly streams: readonly Stream[],
+    own: readonly Recipient[],
+    private readonly groups: readonly { group: Group; members: readonly Recipient[] }[],
+  ) {
+    this.isCommand = /^dev\/[^/]+\/down(\/|$)/.test(topic);
+    this.recipients = [...own, ...groups.map(({ members }) => members[0])];
+    const everyone = [...own, ...groups.flatMap(({ members }) => members)];
+    this.hasSessions = everyone.some(({ sessionKey, qos }) => sessionKey !== undefined && qos > 0);
+  }
+
+  /** Who gets the next message. The list is valid until the next call; `isNested` leaves the last one as it is. */
+  nextRecipients(isNested: boolean): readonly Recipient[] {
+    const { groups } = this;
+    if (groups.length === 0) return this.recipients;
+    const chosen = isNested ? [...this.recipients] : this.recipients;
+    for (let i = 0; i < groups.length; i++) {
+      chosen[chosen.length - groups.length + i] = choose(groups[i].group, groups[i].members);
+    }
+    return chosen;
+  }
+}
+
+/** Members take turns. One that is away or behind is passed over, unless all are. */
+function choose(group: Group, members: readonly Recipient[]): Recipient {
+  let step = 1;
+  while (step <= members.length && members[(group.turn + step) % members.length].endpoint.isReady?.() === false) step++;
+  group.turn = (group.turn + step) % members.length;
+  return members[group.turn];
+}
+
+/** What a subscription counts for against the limit: a long or deep filter takes the memory of several. */
+export function weightOf(filter: string): number {
+  return 1 + Math.floor(filter.length / 512) + Math.floor(filter.split('/').length / 12);
 }
 
 /** Who wants each topic. Routes are cached by topic, and any change empties the cache. */
 export class Routes {
   subscriptionCount = 0;
+  subscriptionWeight = 0;
   private readonly recipients = new FilterTree<Recipient>();
   private readonly captures = new FilterTree<{ stream: Stream }>();
+  private readonly groups = new Map<string, Group>();
   private cache = new WeakMap<Topic, Route>();
   private lastTopic: Topic | undefined;
   private lastRoute: Route | undefined;
 
   add(recipient: Recipient): void {
-    this.recipients.add(recipient.filter, recipient);
-    this.subscriptionCount++;
-    this.invalidate();
+    this.recipients.add(splitShared(recipient.filter)?.filter ?? recipient.filter, recipient);
+    this.count(recipient.filter, 1);
   }
 
   remove(recipient: Recipient): void {
-    this.recipients.remove(recipient.filter, recipient);
-    this.subscriptionCount--;
-    this.invalidate();
+    this.recipients.remove(splitShared(recipient.filter)?.filter ?? recipient.filter, recipient);
+    this.count(recipient.filter, -1);
   }
 
   /** Has `stream` store what the filters match, until the function returned is called. */
@@ -47,6 +130,11 @@ export class Routes {
       for (const filter of filters) this.captures.remove(filter, capture);
       this.invalidate();
     };
+  }
+
+  /** Whether any subscription or stream names this first level. */
+  isWatched(level: string): boolean {
+    return this.recipients.hasBranch(level) || this.captures.hasBranch(level);
   }
 
   invalidate(): void {
@@ -62,18 +150,34 @@ export class Routes {
     return (this.lastRoute = route);
   }
 
-  private workOut(topic: string): Route {
-    const best = new Map<Link, Recipient>();
-    for (const recipient of this.recipients.matching(topic)) {
-      if (recipient.qos > (best.get(recipient.link)?.qos ?? -1)) best.set(recipient.link, recipient); // [MQTT-3.3.5-1]
-    }
-    return {
-      streams: [...new Set(this.captures.matching(topic).map(({ stream }) => stream))],
-      recipients: [...best.values()].filter(({ link }) => link.mayRead(topic)),
-      isCommand: /^dev\/[^/]+\/down(\/|$)/.test(topic),
-      writer: undefined,
-    };
+  private count(filter: string, step: number): void {
+    this.subscriptionCount += step;
+    this.subscriptionWeight += step * weightOf(filter);
+    this.invalidate();
+    if (splitShared(filter) === undefined) return;
+    const group = this.groups.get(filter) ?? { size: 0, turn: -1 };
+    group.size += step;
+    if (group.size > 0) this.groups.set(filter, group);
+    else this.groups.delete(filter);
   }
+
+  private workOut(topic: string): Route {
+    const byLink = new Map<Link, Recipient[]>();
+    const byGroup = new Map<Group, Recipient[]>();
+    for (const recipient of this.recipients.matching(topic)) {
+      if (!recipient.link.mayRead(topic)) continue;
+      const group = this.groups.get(recipient.filter);
+      if (group === undefined) addTo(byLink, recipient.link, recipient);
+      else addTo(byGroup, group, recipient);
+    }
+    const streams = [...new Set(this.captures.matching(topic).map(({ stream }) => stream))];
+    const groups = [...byGroup].map(([group, members]) => ({ group, members }));
+    return new Route(topic, streams, [...byLink.values()].map(merged), groups);
+  }
+}
+
+function addTo<Key>(lists: Map<Key, Recipient[]>, key: Key, recipient: Recipient): void {
+  if (lists.get(key)?.push(recipient) === undefined) lists.set(key, [recipient]);
 }
 
 export function ownerOf(topic: string): string | undefined {

@@ -47,6 +47,10 @@ export class Store<Value> {
     return this.table.get(key)?.value;
   }
 
+  keys(): IterableIterator<string> {
+    return this.table.keys();
+  }
+
   *entries(): IterableIterator<[string, Value]> {
     for (const [key, { value }] of this.table) yield [key, value];
   }

@@ -1,13 +1,6 @@
 /** MQTT 5's properties, checked and read where they lie. */
 import { isUtf8 } from 'node:buffer';
-import {
-  malformed,
-  protocolError,
-  readVarint,
-  TOPIC_ALIAS_INVALID,
-  varintBytes,
-  Violation,
-} from './protocol.ts';
+import { malformed, protocolError, readVarint, TOPIC_ALIAS_INVALID, varintBytes, Violation } from './protocol.ts';
 
 export const PAYLOAD_FORMAT = 0x01;
 export const MESSAGE_EXPIRY = 0x02;
@@ -90,12 +83,18 @@ export interface PropertyRules {
 const nameOf = (id: number): string => `property 0x${id.toString(16).padStart(2, '0')}`;
 
 /** Checks the form, place, number and range of each property in `bytes[start..end)`. */
-export function checkProperties(bytes: Buffer, start: number, end: number, rules: PropertyRules): Violation | undefined {
+export function checkProperties(
+  bytes: Buffer,
+  start: number,
+  end: number,
+  rules: PropertyRules,
+): Violation | undefined {
   let seen = 0;
   for (let at = start, after; at < end; at = after) {
     const id = bytes[at];
     const index = rules.once.indexOf(id);
-    if (index < 0 && !rules.repeatable.includes(id)) return malformed(`${nameOf(id)} does not belong in ${rules.place}`);
+    if (index < 0 && !rules.repeatable.includes(id))
+      return malformed(`${nameOf(id)} does not belong in ${rules.place}`);
     after = afterProperty(bytes, at, end);
     if (after > end) return malformed(`${nameOf(id)} of ${rules.place} is cut short or not well formed`);
     const bit = index < 0 ? 0 : 1 << index;
@@ -103,7 +102,8 @@ export function checkProperties(bytes: Buffer, start: number, end: number, rules
     seen |= bit;
 
     if (numberBytes(id) === 1 && bytes[at + 1] > 1) return protocolError(`${nameOf(id)} is neither 0 nor 1`);
-    if (id === TOPIC_ALIAS && numberAt(bytes, at) === 0) return new Violation(TOPIC_ALIAS_INVALID, 'a topic alias is 0');
+    if (id === TOPIC_ALIAS && numberAt(bytes, at) === 0)
+      return new Violation(TOPIC_ALIAS_INVALID, 'a topic alias is 0');
     const isCount = id === RECEIVE_MAXIMUM || id === MAXIMUM_PACKET_SIZE || id === SUBSCRIPTION_IDENTIFIER;
     if (isCount && numberAt(bytes, at) === 0) return protocolError(`${nameOf(id)} is 0`);
   }

@@ -1,0 +1,103 @@
+import type { Message } from '../base/message.ts';
+import { splitShared } from '../base/topic.ts';
+import type { Access, Identity } from './access.ts';
+import type { Endpoint, Link, Receipt, Refusal, SubscribeOptions } from './link.ts';
+import type { Retained } from './retained.ts';
+import { ownerOf, Recipient, type RoutedLink, type Routes, weightOf } from './routes.ts';
+
+/** The broker, as its links see it. */
+export interface Hub {
+  readonly access: Access;
+  readonly routes: Routes;
+  readonly retained: Retained;
+  readonly limits: { readonly subscriptions: number };
+  readonly devices: Map<string, Link>;
+  readonly revocable: Set<BrokerLink>;
+  readonly onSubscription: ((link: Link, filter: string, isAdded: boolean) => void) | undefined;
+  noteInterest(filter: string): void;
+  publish(from: BrokerLink, message: Message, receipt: Receipt | undefined): Refusal | undefined;
+  publishAll(from: BrokerLink, messages: readonly Message[]): Refusal | undefined;
+}
+
+export class BrokerLink implements RoutedLink {
+  isOpen = true;
+  device: string | undefined = undefined;
+  /** How many of its messages wait for a sync. */
+  heldCount = 0;
+  private readonly subscriptions = new Map<string, Recipient>();
+
+  constructor(
+    private readonly hub: Hub,
+    readonly identity: Identity,
+    readonly endpoint: Endpoint,
+  ) {}
+
+  publish(message: Message, receipt?: Receipt): Refusal | undefined {
+    return this.hub.publish(this, message, receipt);
+  }
+
+  publishAll(messages: readonly Message[]): Refusal | undefined {
+    return this.hub.publishAll(this, messages);
+  }
+
+  subscribe(filter: string, options: SubscribeOptions): Refusal | undefined {
+    const { hub, identity } = this;
+    const { routes } = hub;
+    const old = this.subscriptions.get(filter);
+    const topicFilter = splitShared(filter)?.filter ?? filter;
+    if (identity.trusted !== true && options.isRestored !== true) {
+      if (!hub.access.maySubscribe(identity, topicFilter)) return 'not-authorized';
+      const isOver = routes.subscriptionWeight + weightOf(filter) > hub.limits.subscriptions;
+      if (isOver && old === undefined) return 'quota-exceeded';
+    }
+    hub.noteInterest(topicFilter);
+    const recipient = new Recipient(this, filter, options);
+    this.subscriptions.set(filter, recipient);
+    routes.add(recipient);
+    if (old === undefined) hub.onSubscription?.(this, filter, true);
+    else routes.remove(old);
+    return undefined;
+  }
+
+  unsubscribe(filter: string): boolean {
+    const recipient = this.subscriptions.get(filter);
+    if (recipient === undefined) return false;
+    this.subscriptions.delete(filter);
+    this.hub.routes.remove(recipient);
+    this.hub.onSubscription?.(this, filter, false);
+    return true;
+  }
+
+  *retained(filter: string): Iterable<Message> {
+    for (const message of this.hub.retained.matching(filter)) if (this.mayRead(message.topic.name)) yield message;
+  }
+
+  mayRead(topic: string): boolean {
+    return this.identity.trusted === true || this.hub.access.mayRead(this.identity, topic);
+  }
+
+  mayWrite(topic: string): boolean {
+    if ((this.hub.devices.get(ownerOf(topic) ?? '') ?? this) !== this) return false;
+    if (this.identity.trusted === true) return true;
+    return !/^\$(SYS|share)(\/|$)/.test(topic) && this.hub.access.mayWrite(this.identity, topic);
+  }
+
+  claimDevice(name: string): boolean {
+    const { devices, routes } = this.hub;
+    if (devices.has(name)) return false;
+    devices.set(name, this);
+    this.device = name;
+    routes.invalidate();
+    return true;
+  }
+
+  close(): void {
+    const { devices, routes, revocable } = this.hub;
+    this.isOpen = false;
+    revocable.delete(this);
+    for (const filter of this.subscriptions.keys()) this.unsubscribe(filter);
+    if (this.device === undefined || devices.get(this.device) !== this) return;
+    devices.delete(this.device);
+    routes.invalidate();
+  }
+}
