@@ -20,9 +20,9 @@ export function assemble(services: Services, gateway: GatewayView): Part[] {
   return [
     storagePart(services),
     accessPart(services),
+    mqttPart(services),
     streamsPart(services),
     upstreams,
-    mqttPart(services),
     forwardPart(services),
     textProtocolsPart(services),
     homeAssistantPart(services, gateway, devices, upstreams),
