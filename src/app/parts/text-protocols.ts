@@ -1,6 +1,43 @@
-import type { Part } from '../part.ts';
+import type { Socket } from 'node:net';
+import type { Roster } from '../../protocols/irc/roster.ts';
+import type { Service } from '../../protocols/listener.ts';
+import type { TextClient } from '../../protocols/text-client.ts';
+import type { TextHub } from '../../protocols/text-hub.ts';
+import type { TextContext } from '../../protocols/text-link.ts';
+import type { Part, ServeProtocol } from '../part.ts';
 import type { Services } from '../services.ts';
 
+type ClientClass = new (context: TextContext, socket: Socket) => TextClient;
+
 export function textProtocolsPart(_services: Services): Part {
-  return {};
+  let hub: TextHub | undefined;
+  let roster: Roster | undefined;
+
+  const withHub =
+    (serve: (context: TextContext) => Promise<Service>): ServeProtocol =>
+    async (context) => {
+      const { TextHub } = await import('../../protocols/text-hub.ts');
+      return serve({ ...context, hub: (hub ??= new TextHub()) });
+    };
+  const withClients = (load: () => Promise<ClientClass>): ServeProtocol =>
+    withHub(async (context) => {
+      const Client = await load();
+      return (await import('../../protocols/text-client.ts')).serveText((socket) => new Client(context, socket));
+    });
+
+  return {
+    protocols: {
+      basic: withClients(async () => (await import('../../protocols/basic/client.ts')).BasicClient),
+      textline: withClients(async () => (await import('../../protocols/textline/client.ts')).TextlineClient),
+      smtp: withClients(async () => (await import('../../protocols/smtp/client.ts')).SmtpClient),
+      'http-stream': withHub(async (context) =>
+        (await import('../../protocols/http-stream/client.ts')).serveHttpStream(context),
+      ),
+      irc: withHub(async (context) => {
+        const { Roster } = await import('../../protocols/irc/roster.ts');
+        return (await import('../../protocols/irc/client.ts')).serveIrc(context, (roster ??= new Roster()));
+      }),
+    },
+    status: () => ({ text_protocols: hub?.counts ?? {} }),
+  };
 }

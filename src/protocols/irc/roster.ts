@@ -1,0 +1,35 @@
+import { SERVER } from './lines.ts';
+
+export interface Member {
+  readonly nick: string;
+  readonly channels: ReadonlySet<string>;
+  /** Sends news of another member, or their words. Returns false, and sends nothing, if it is behind with its reading. */
+  tell(head: string, text?: Buffer): boolean;
+}
+
+/** Who is logged in, on all IRC listeners. Nicks are the same in either case. */
+export class Roster {
+  private readonly members = new Map<string, Member>();
+
+  find(nick: string): Member | undefined {
+    return this.members.get(nick.toLowerCase());
+  }
+
+  isFreeFor(member: Member, nick: string): boolean {
+    return nick.toLowerCase() !== SERVER && (this.find(nick) ?? member) === member;
+  }
+
+  add(member: Member): void {
+    this.members.set(member.nick.toLowerCase(), member);
+  }
+
+  remove(member: Member): void {
+    if (this.find(member.nick) === member) this.members.delete(member.nick.toLowerCase());
+  }
+
+  /** Those who are in any of the channels. */
+  in(channels: Iterable<string>): Member[] {
+    const names = [...channels];
+    return [...this.members.values()].filter((member) => names.some((name) => member.channels.has(name)));
+  }
+}
