@@ -26,6 +26,7 @@ export function dropsOf(status: Status): Drop[] {
     const own = stream.channels.filter(({ state }) => state !== 'built-in');
     for (const { name, dropped } of own) add('channel', `${stream.name}/${name}`, dropped);
   }
+  add('protocol', 'mqtt', status.mqtt?.dropped, status.mqtt?.refused);
   for (const [name, { refused }] of Object.entries(text_protocols)) add('protocol', name, refused);
   return drops;
 }

@@ -78,6 +78,29 @@ export interface ComponentStatus {
   dropped?: Reasons;
 }
 
+export interface ClientStatus {
+  id: string;
+  user: string | null;
+  address: string | null;
+  connected: boolean;
+  subscriptions: number;
+  filters: string[];
+  queue: number;
+}
+
+export interface MqttStatus {
+  connected: number;
+  sessions: number;
+  subscriptions: number;
+  retained: number;
+  received: number;
+  sent: number;
+  dropped: Reasons;
+  refused: Reasons;
+  /** The first hundred. */
+  clients: ClientStatus[];
+}
+
 export interface TextProtocolStatus {
   clients: number;
   refused: Reasons;
@@ -106,5 +129,6 @@ export interface Status extends CommonStatus {
   components?: ComponentStatus[];
   listeners?: { protocol: string; bind: string }[];
   connections?: { open: number; refused: number };
+  mqtt?: MqttStatus;
   text_protocols?: Readonly<Record<string, TextProtocolStatus>>;
 }

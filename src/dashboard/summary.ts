@@ -1,7 +1,7 @@
 /** The status in words. The page and `ferrule status` both draw this, so they always say the same. */
 import { dropsOf } from './drops.ts';
-import type { ComponentStatus, DeviceStatus, Status, StorageStatus, UpstreamStatus } from './status.ts';
-import { showBytes, showCount, showCountOf, showDuration, total } from './wording.ts';
+import type { ClientStatus, ComponentStatus, DeviceStatus, Status, StorageStatus, UpstreamStatus } from './status.ts';
+import { shorten, showBytes, showCount, showCountOf, showDuration, total } from './wording.ts';
 
 export type Fact = [label: string, value: string];
 
@@ -117,11 +117,18 @@ function dropsSection(status: Status): Section {
   return { title: 'Drops', table: { columns: ['Where', 'Reason', 'Count'], rows }, note };
 }
 
-function clientsSection({ connections, listeners = [] }: Status): Section {
+function clientRow({ id, user, address, connected, subscriptions, filters, queue }: ClientStatus): string[] {
+  const more = subscriptions > filters.length ? [`and ${subscriptions - filters.length} more`] : [];
+  const from = connected ? [user, address].filter(Boolean).join(' at ') : 'away';
+  return [shorten(id), shorten(from), [...filters.map(shorten), ...more].join(' '), showCount(queue)];
+}
+
+function clientsSection({ connections, listeners = [], mqtt }: Status): Section {
+  const rows = mqtt?.clients.map(clientRow) ?? [];
   const doors = listeners.map(({ protocol, bind }) => `${protocol} on ${bind}`).join(', ');
-  const note =
-    doors === '' ? 'There is no listener.' : `${showCountOf(connections?.open ?? 0, 'connection')} to ${doors}.`;
-  return { title: 'Clients', note };
+  const open = `${showCountOf(connections?.open ?? 0, 'connection')} in all. Listening for ${doors}.`;
+  const table = { columns: ['MQTT client', 'From', 'Filters', 'Waiting'], rows };
+  return { title: 'Clients', table, note: doors === '' ? 'There is no listener.' : open };
 }
 
 function streamsSection({ streams = [] }: Status): Section {

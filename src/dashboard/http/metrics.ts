@@ -71,6 +71,13 @@ export function renderMetrics(status: Status): string {
     storage('storage_syncs_total', 'Syncs of the disk.', (it) => it.syncs),
     storage('storage_damaged_bytes_total', 'Stored bytes that were found damaged.', (it) => it.damaged_bytes),
 
+    gateway('mqtt_clients', 'Connected MQTT clients.', (it) => it.mqtt?.connected),
+    gateway('mqtt_sessions', 'Stored MQTT sessions.', (it) => it.mqtt?.sessions),
+    gateway('mqtt_subscriptions', 'Subscriptions.', (it) => it.mqtt?.subscriptions),
+    gateway('mqtt_retained_messages', 'Retained messages.', (it) => it.mqtt?.retained),
+    gateway('mqtt_received_total', 'Messages from MQTT clients.', (it) => it.mqtt?.received),
+    gateway('mqtt_sent_total', 'Messages to MQTT clients.', (it) => it.mqtt?.sent),
+
     stream('stream_size_bytes', 'Size of the stream.', (it) => it.size),
     stream('stream_messages', 'Messages that it keeps.', (it) => it.depth),
     channel('channel_pending_messages', 'Messages that wait.', (it) => it.pending),
