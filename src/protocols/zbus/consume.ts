@@ -1,0 +1,149 @@
+import { EnvelopeRenderer } from '../../base/envelope.ts';
+import type { Message } from '../../base/message.ts';
+import type { Link } from '../../core/link.ts';
+import { channelField, findOwnGroup, findStream, implicitStart, type Order } from './admin.ts';
+import { missing } from './fields.ts';
+import type { Headers } from './frames.ts';
+import { FORBIDDEN, Rejection } from './rejection.ts';
+import type { Request } from './request.ts';
+import { requireOwner, requireReader } from './rights.ts';
+import type { Session } from './session.ts';
+import { MAX_OUTSTANDING } from './streams/deliveries.ts';
+import type { Consumer, Dismissal, Group } from './streams/group.ts';
+import { filterOf, JOURNAL, tagOf } from './streams/names.ts';
+import { contentTypeOf, type Note, noteOf } from './streams/note.ts';
+
+/** A stored message as a client gets it. The body is valid only during the call that passes it. */
+export interface Parcel {
+  readonly note: Note;
+  readonly headers: Headers;
+  readonly body: Buffer;
+}
+
+/** The channel that the order names, if it may be consumed. Its name is the stream's unless another is given. */
+export function groupToConsume(order: Order): Group {
+  const group = findOwnGroup(order);
+  requireReader(order, group.channel.selection.filters[0]);
+  return group;
+}
+
+/** The same, where the default channel comes into being with its first consumer. */
+export function groupOrDefault(order: Order): Group {
+  const named = findStream(order);
+  const { name, groups } = named;
+  if (channelField(order) === name && !groups.has(name)) {
+    requireReader(order, filterOf(name, ''));
+    named.declareGroup(name, { owner: order.link.identity.user ?? null }, implicitStart(named, name));
+    void named.sync();
+  }
+  return groupToConsume(order);
+}
+
+/** One connection's place in one channel. How a message is sent is up to the dialect. */
+export abstract class Subscriber implements Consumer {
+  held = 0;
+  window = 1;
+  acknowledges = true;
+  readonly link: Link;
+  protected readonly session: Session;
+  private readonly envelopes = new EnvelopeRenderer();
+  /** The offsets of the calls that it was given, by their senders, so that an answer can stand for an ack. */
+  private readonly calls = new Map<string, number>();
+
+  constructor(
+    request: Request,
+    protected readonly group: Group,
+  ) {
+    this.session = request.session;
+    this.link = request.link;
+    if (this.session.subscribers.has(group))
+      throw new Rejection(FORBIDDEN, 'this connection already consumes that channel');
+    group.join(this);
+    this.session.subscribers.set(group, this);
+  }
+
+  protected abstract send(parcel: Parcel): void;
+  protected abstract onDismissed(why: Dismissal): void;
+
+  isReady(): boolean {
+    const { connection } = this.session;
+    return connection.isOpen && !connection.isHeldUp();
+  }
+
+  deliver(message: Message, attempt: number): void {
+    const { name: topic } = this.group.host;
+    const note = noteOf(message);
+    if (note.sender !== undefined && this.acknowledges) this.rememberCall(note.sender, message.offset);
+    const headers = {
+      topic,
+      offset: message.offset,
+      timestamp: message.wallMs,
+      tag: tagOf(topic, message.topic.name) || undefined,
+      'mqtt-topic': topic === JOURNAL ? message.topic.name : undefined,
+      sender: note.sender,
+      attempt,
+      'content-type': contentTypeOf(message),
+    };
+    this.send({ note, headers, body: this.envelopes.render(message).payload() });
+  }
+
+  onAnswered(sender: string): void {
+    const offset = this.calls.get(sender);
+    this.calls.delete(sender);
+    if (offset !== undefined) this.group.acknowledge(offset);
+  }
+
+  dismiss(why: Dismissal): void {
+    this.session.subscribers.delete(this.group);
+    this.onDismissed(why);
+  }
+
+  leave(): void {
+    this.session.subscribers.delete(this.group);
+    this.group.leave(this);
+  }
+
+  private rememberCall(sender: string, offset: number): void {
+    const { calls, group } = this;
+    if (calls.size >= 2 * this.window) {
+      for (const [other, its] of calls) if (!group.deliveries.has(its) || calls.size > this.window) calls.delete(other);
+    }
+    calls.set(sender, offset);
+  }
+}
+
+/** Gets messages as they come, with no further request. */
+class Pushed extends Subscriber {
+  protected send({ note, headers, body }: Parcel): void {
+    this.session.send(200, { ...note.headers, cmd: 'stream', id: note.id, channel: this.group.name, ...headers }, body);
+  }
+
+  protected onDismissed(reason: Dismissal): void {
+    const { host, name } = this.group;
+    this.session.send(200, { cmd: 'quit', topic: host.name, channel: name, reason }, Buffer.alloc(0));
+  }
+}
+
+/** Asking again changes the window. */
+export function consume(request: Request): void {
+  const { fields, session } = request;
+  const window = fields.integer('window', 1, MAX_OUTSTANDING) ?? 1;
+  const acknowledges = fields.flag('ack') ?? true;
+  const group = groupOrDefault(request);
+  const known = session.subscribers.get(group);
+  Object.assign(known instanceof Pushed ? known : new Pushed(request, group), { window, acknowledges });
+  group.wake();
+  request.reply({ cmd: 'consume-ack', topic: group.host.name, channel: group.name, window });
+}
+
+export function unconsume(request: Request): void {
+  request.session.subscribers.get(findOwnGroup(request))?.leave();
+  request.reply({ cmd: 'response' });
+}
+
+export function acknowledge(request: Request): void {
+  const { hub, fields, session } = request;
+  const group = hub.catalog.find(fields.required('topic')).group(channelField(request));
+  if (session.subscribers.get(group)?.link !== request.link) requireOwner(request, group);
+  group.acknowledge(fields.integer('offset') ?? missing('offset'));
+}

@@ -1,0 +1,25 @@
+import { ADMIN_COMMANDS } from './admin.ts';
+import { acknowledge, consume, unconsume } from './consume.ts';
+import type { Handler } from './request.ts';
+import { route } from './rpc.ts';
+import type { Dialect } from './session.ts';
+
+/** Their arguments may be in a JSON body as well as in the headers or the URL. */
+export const ADMIN_HANDLERS = [...ADMIN_COMMANDS].map(([name, command]): [string, Handler] => [
+  name,
+  async (request) => {
+    request.fields.addJson(request.frame.body);
+    request.replyJson(await command(request));
+  },
+]);
+
+export const NATIVE_DIALECT: Dialect = {
+  commands: new Map<string, Handler>([
+    ['produce', (request) => request.session.producer.produce(request)],
+    ['consume', consume],
+    ['unconsume', unconsume],
+    ['ack', acknowledge],
+    ['route', route],
+    ...ADMIN_HANDLERS,
+  ]),
+};

@@ -1,0 +1,149 @@
+/** `dialect = "0.11"`: the protocol as the released zbus clients speak it. */
+import {
+  changeChannel,
+  channelField,
+  declareChannel,
+  declareStream,
+  findStream,
+  implicitStart,
+  type Order,
+  removeChannel,
+  removeStream,
+} from './admin.ts';
+import { acknowledge, groupToConsume, type Parcel, Subscriber, unconsume } from './consume.ts';
+import { Fields, parseJson } from './fields.ts';
+import type { Headers } from './frames.ts';
+import { NOT_FOUND, Rejection } from './rejection.ts';
+import type { Handler, Request } from './request.ts';
+import { route } from './rpc.ts';
+import type { Dialect } from './session.ts';
+import { MAX_OUTSTANDING } from './streams/deliveries.ts';
+import type { Dismissal } from './streams/group.ts';
+import { guessContentType, JSON_TYPE } from './streams/note.ts';
+import { certificate, groupInfo, MASKS, serverInfo, streamInfo, track, trackerInfo } from './tracker.ts';
+
+/** Each `consume` is answered by one message. A client that tires of waiting asks again, so only its last request counts. */
+class Polled extends Subscriber {
+  poll: Request | undefined;
+
+  override isReady(): boolean {
+    return this.poll !== undefined && super.isReady();
+  }
+
+  protected send({ note, headers, body }: Parcel): void {
+    const { poll } = this;
+    this.poll = undefined;
+    poll?.reply({ ...note.headers, ...headers, consume_group: this.group.name, origin_id: note.id }, body);
+  }
+
+  /** These clients take any reply but a 404 for a message, so `quit` goes unasked and the poll is left unanswered. */
+  protected onDismissed(why: Dismissal): void {
+    const { host, name } = this.group;
+    if (why === 'removed') this.poll?.reject(new Rejection(NOT_FOUND, 'the consume group has been removed'));
+    else this.session.send(200, { cmd: 'quit', topic: host.name, consume_group: name }, Buffer.alloc(0));
+  }
+}
+
+function consume(request: Request): void {
+  const window = request.fields.integer('window', 1, MAX_OUTSTANDING) ?? MAX_OUTSTANDING;
+  const group = groupToConsume(request);
+  const known = request.session.subscribers.get(group);
+  const subscriber = known instanceof Polled ? known : new Polled(request, group);
+  Object.assign(subscriber, { poll: request, window, acknowledges: group.settings.ackRequired });
+  group.wake();
+}
+
+const hasGroup = ({ fields }: Request): boolean => Boolean(fields.text('channel'));
+
+/** The request with other fields, which are spelled here as the shared commands know them. */
+function restated({ hub, link, fields }: Request, more: Record<string, unknown>): Order {
+  const entries = Object.entries({ topic: fields.text('topic'), channel: fields.text('channel'), ...more });
+  return { hub, link, fields: new Fields().add(entries), isWanted: () => true };
+}
+
+/** Declares the stream, the group, or both. A mask that is left out changes nothing. */
+async function declare(request: Request): Promise<void> {
+  const { fields, hub } = request;
+  const [topicMask, groupMask] = [fields.integer('topic_mask'), fields.integer('group_mask')];
+  const has = (mask: number | undefined, bit: number): boolean | undefined =>
+    mask === undefined ? undefined : (mask & bit) !== 0;
+  const isSettled = topicMask === undefined && hub.catalog.streams.has(fields.required('topic'));
+  const stream = restated(request, { rpc: has(topicMask, MASKS.rpc), paused: has(topicMask, MASKS.pause) });
+  const named = isSettled ? findStream(request) : await declareStream(stream);
+  if (!hasGroup(request)) return request.replyJson(streamInfo(request, named));
+
+  const channel = restated(request, {
+    tag: fields.text('group_filter'),
+    startOffset: fields.text('group_start_offset'),
+    startTime: fields.text('group_start_time'),
+    ackTimeout: fields.text('group_ack_timeout'),
+    paused: has(groupMask, MASKS.pause),
+    exclusive: has(groupMask, MASKS.exclusive),
+    deleteOnExit: has(groupMask, MASKS.deleteOnExit),
+    ackRequired: has(groupMask, MASKS.ackRequired),
+  });
+  request.replyJson(groupInfo(await declareChannel(channel, implicitStart(named, channelField(request)))));
+}
+
+function query(request: Request): void {
+  if (!request.fields.text('topic')) return request.replyJson(serverInfo(request));
+  const named = findStream(request);
+  request.replyJson(hasGroup(request) ? groupInfo(named.group(channelField(request))) : streamInfo(request, named));
+}
+
+async function remove(request: Request): Promise<void> {
+  const wasThere = await (hasGroup(request) ? removeChannel(request) : removeStream(request));
+  if (!wasThere) throw new Rejection(NOT_FOUND, `there is no such ${hasGroup(request) ? 'consume group' : 'topic'}`);
+  request.reply({});
+}
+
+async function empty(request: Request): Promise<void> {
+  await changeChannel(request, (group) => group.skipToEnd());
+  request.reply({});
+}
+
+/** Here an ack is answered unless it says not to be, and so only once it is stored. */
+function ack(request: Request): Promise<void> | void {
+  const wantsReply = request.fields.flag('ack') ?? true;
+  acknowledge(request);
+  if (wantsReply)
+    return findStream(request)
+      .commit()
+      .then(() => request.reply({}));
+}
+
+/** zbus.js throws on a body that claims to be JSON and is not, and on an encoding that it does not know. */
+function adapt(headers: Headers, body: Buffer): Headers {
+  const claimsJson = String(headers['content-type']).startsWith(JSON_TYPE);
+  const isFalse = claimsJson && parseJson(body.toString()) === undefined;
+  const encoding = Buffer.isEncoding(String(headers.encoding)) ? headers.encoding : undefined;
+  return { ...headers, encoding, 'content-type': isFalse ? guessContentType(body) : headers['content-type'] };
+}
+
+const HANDLERS: Readonly<Record<string, Handler>> = {
+  produce: (request) => request.session.producer.produce(request),
+  consume,
+  unconsume,
+  ack,
+  route,
+  declare,
+  query,
+  remove,
+  empty,
+  track_sub: track,
+  tracker: (request) => request.replyJson(trackerInfo(request)),
+  ssl: certificate,
+};
+
+export const RELEASED_DIALECT: Dialect = {
+  commands: new Map(
+    Object.entries(HANDLERS).map(([name, handler]): [string, Handler] => [
+      name,
+      (request) => {
+        request.fields.add([['channel', request.fields.text('consume_group')]]);
+        return handler(request);
+      },
+    ]),
+  ),
+  adapt,
+};

@@ -1,0 +1,69 @@
+import { randomUUID } from 'node:crypto';
+import { DENIALS, type Door } from '../../core/access.ts';
+import type { Endpoint, Link } from '../../core/link.ts';
+import type { ListenerContext } from '../listener.ts';
+import { FORBIDDEN, Rejection, UNAVAILABLE } from './rejection.ts';
+import type { Request } from './request.ts';
+
+const MAX_LOGINS = 16;
+const ANONYMOUS = '';
+
+/** Such a client may stay silent: the released ones connect long before their first request. */
+export function needsNoLogin({ allowAnonymous, vouchedUser }: Door): boolean {
+  return allowAnonymous || vouchedUser !== undefined;
+}
+
+/** `user:password`. A client that can send only a token, as the released ones do, puts both in it. */
+function claimOf({ fields, frame }: Request): string | undefined {
+  const [user, token] = [fields.text('appid'), fields.text('token')];
+  if (user) return `${user}:${token ?? ''}`;
+  const basic = /^basic +(\S+)$/i.exec(frame.headers.get('authorization') ?? '')?.[1];
+  return token || (basic && Buffer.from(basic, 'base64').toString());
+}
+
+/** Who a connection's requests are from. Each may name its own user; one that names none is from the last who was named. */
+export class Logins {
+  private readonly links = new Map<string, Link>();
+  private readonly clientId = `zbus-${randomUUID()}`;
+  private lastClaim = ANONYMOUS;
+
+  constructor(
+    private readonly context: ListenerContext,
+    private readonly door: Door,
+    private readonly endpoint: Endpoint,
+  ) {}
+
+  get hasAny(): boolean {
+    return this.links.size > 0;
+  }
+
+  /** A promise only for credentials that the connection has not used before. */
+  linkFor(request: Request): Link | Promise<Link> {
+    // A proxy may send many people's URLs down one connection.
+    const claim = claimOf(request) ?? (request.isUrl ? ANONYMOUS : this.lastClaim);
+    this.lastClaim = claim;
+    return this.links.get(claim) ?? this.logIn(claim);
+  }
+
+  close(): void {
+    for (const link of this.links.values()) link.close();
+  }
+
+  private async logIn(claim: string): Promise<Link> {
+    const { broker, logger } = this.context;
+    const { door, clientId } = this;
+    if (this.links.size >= MAX_LOGINS)
+      throw new Rejection(FORBIDDEN, `one connection serves at most ${MAX_LOGINS} users`);
+    const colon = claim.indexOf(':');
+    const login = colon < 0 ? {} : { user: claim.slice(0, colon), password: Buffer.from(claim.slice(colon + 1)) };
+    const identity = await broker.access.logIn({ ...door, clientId, ...login });
+    if (typeof identity === 'string') {
+      logger.warn(`zbus: refused ${door.address}: ${DENIALS[identity]}`, `zbus ${identity}`);
+      const hint = identity === 'anonymous' ? ', as appid and token' : '';
+      throw new Rejection(identity === 'busy' ? UNAVAILABLE : FORBIDDEN, DENIALS[identity] + hint);
+    }
+    const link = broker.connect(identity, this.endpoint);
+    this.links.set(claim, link);
+    return link;
+  }
+}

@@ -1,0 +1,157 @@
+import { quote } from '../../base/logger.ts';
+import { type Content, type Draft, draft, publish, rejectionOf } from './publish.ts';
+import { BAD_REQUEST, FORBIDDEN, notStored, Rejection } from './rejection.ts';
+import type { Request } from './request.ts';
+import { startCall } from './rpc.ts';
+import type { Session } from './session.ts';
+
+/** A transaction is gathered in memory, and must fit in the log's tail beside what is already there. */
+const MAX_BATCH_SIZE = 10_000;
+const MAX_TRANSACTION_BYTES = 4 * 2 ** 20;
+/** With this many replies waiting for the disk, the client is not read until it catches up. */
+const MAX_WAITING = 4096;
+
+interface Member {
+  readonly request: Request;
+  readonly drafted: Draft;
+}
+
+interface Transaction {
+  /** How many of its requests are still to come. */
+  remaining: number;
+  members: Member[];
+  bytes: number;
+  /** Once it has failed, the rest of its requests get this too. */
+  failure?: Rejection;
+}
+
+interface Receipt {
+  readonly request: Request;
+  readonly offset: number;
+  readonly msgid: string | undefined;
+}
+
+function contentOf(request: Request): Content {
+  return { body: request.frame.body, contentType: request.contentType(), headers: request.ownHeaders() };
+}
+
+/** What one connection produces. A `produce-ack` goes out only once its message is synced, and all go in order. */
+export class Producer {
+  private transaction: Transaction | undefined;
+  private waiting: Receipt[] = [];
+  private isSyncing = false;
+
+  constructor(private readonly session: Session) {}
+
+  get heldBytes(): number {
+    return this.transaction?.bytes ?? 0;
+  }
+
+  /** Outside a transaction `batch-size` changes nothing: messages that arrive together share a sync anyway. */
+  produce(request: Request, content: Content = contentOf(request)): void {
+    const transaction = this.transactionOf(request);
+    if (transaction !== undefined) return this.gather(transaction, { request, drafted: draft(request, content) });
+    request.fields.integer('batch-size', 1, MAX_BATCH_SIZE);
+    const wantsAck = (request.fields.flag('ack') ?? true) || request.isUrl;
+    const drafted = draft(request, content);
+    if (drafted.named.declaration.rpc) return startCall(request, drafted);
+    const offset = publish(request, drafted);
+    if (wantsAck) this.acknowledge({ request, offset, msgid: drafted.note.id });
+  }
+
+  /** Refuses any request. If it is part of a transaction, even one refused at the door, the whole of that fails. */
+  reject(request: Request, rejection: Rejection): void {
+    request.reject(rejection);
+    const transaction = request.command === 'produce' && !request.isUrl ? this.doomedBy(request) : undefined;
+    if (transaction === undefined) return;
+    transaction.failure ??= new Rejection(rejection.status, `nothing of the batch was stored: ${rejection.message}`);
+    for (const member of transaction.members.splice(0)) member.request.reject(transaction.failure);
+    transaction.bytes = 0;
+    if (--transaction.remaining === 0) this.transaction = undefined;
+  }
+
+  /** The transaction that is open, or that this request opens. */
+  private transactionOf({ fields, isUrl }: Request): Transaction | undefined {
+    if (isUrl) return undefined;
+    if (this.transaction === undefined && fields.flag('batch-in-tx') === true) {
+      const remaining = fields.integer('batch-size', 1) ?? 1;
+      this.transaction = { remaining, members: [], bytes: 0 };
+    }
+    return this.transaction;
+  }
+
+  private doomedBy(request: Request): Transaction | undefined {
+    try {
+      return this.transactionOf(request);
+    } catch {
+      // There is no telling which requests belong to it, and none of them may be stored alone.
+      this.session.close('a transaction has no readable size');
+      return undefined;
+    }
+  }
+
+  private gather(transaction: Transaction, member: Member): void {
+    const { members } = transaction;
+    const { named, message } = member.drafted;
+    const first = members.at(0) ?? member;
+    if (transaction.failure !== undefined) throw transaction.failure;
+    member.request.fields.flag('ack');
+    if (named !== first.drafted.named) {
+      throw new Rejection(
+        BAD_REQUEST,
+        `a transaction goes to one stream, and this one began on ${quote(first.drafted.named.name)}`,
+      );
+    }
+    if (member.request.link !== first.request.link) throw new Rejection(FORBIDDEN, 'a transaction comes from one user');
+    if (named.declaration.rpc) throw new Rejection(BAD_REQUEST, 'calls cannot be made in a transaction');
+    transaction.bytes +=
+      message.end + message.annotations.length + message.properties.length + message.topic.bytes.length;
+    if (members.length + transaction.remaining > MAX_BATCH_SIZE || transaction.bytes > MAX_TRANSACTION_BYTES) {
+      throw new Rejection(
+        BAD_REQUEST,
+        `a transaction holds at most ${MAX_BATCH_SIZE} messages and ${MAX_TRANSACTION_BYTES} bytes`,
+      );
+    }
+    if (transaction.remaining === 1) return this.commit([...members, member]);
+    members.push(member);
+    transaction.remaining--;
+  }
+
+  private commit(members: Member[]): void {
+    const { request, drafted } = members[0];
+    const firstOffset = drafted.named.stream.nextOffset;
+    const refusal = request.link.publishAll(members.map((member) => member.drafted.message));
+    if (refusal !== undefined) throw rejectionOf(refusal, drafted.named);
+    this.transaction = undefined;
+    for (const [index, member] of members.entries()) {
+      if (member.request.fields.flag('ack') === false) continue;
+      this.acknowledge({ request: member.request, offset: firstOffset + index, msgid: member.drafted.note.id });
+    }
+  }
+
+  private acknowledge(receipt: Receipt): void {
+    const { connection, hub } = this.session;
+    if (this.waiting.push(receipt) === MAX_WAITING) connection.pause();
+    if (this.isSyncing) return;
+    this.isSyncing = true;
+    hub.clock.soon(this.sync);
+  }
+
+  private readonly sync = (): void => {
+    const { connection, hub } = this.session;
+    const receipts = this.waiting;
+    this.waiting = [];
+    this.isSyncing = receipts.length > 0;
+    if (receipts.length >= MAX_WAITING) connection.resume();
+    if (!this.isSyncing) return;
+    hub.storage.whenSynced((stored) => {
+      for (const { request, offset, msgid } of receipts) {
+        const headers = { cmd: 'produce-ack', offset, msgid };
+        if (!stored) request.reject(notStored());
+        else if (request.isUrl) request.replyJson({ offset, msgid }, headers);
+        else request.reply(headers);
+      }
+      this.sync();
+    });
+  };
+}

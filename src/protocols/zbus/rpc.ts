@@ -1,0 +1,54 @@
+import { quote } from '../../base/logger.ts';
+import { parseJson } from './fields.ts';
+import { call, type Draft } from './publish.ts';
+import { FORBIDDEN, NOT_FOUND, Rejection, UNAVAILABLE } from './rejection.ts';
+import type { Request } from './request.ts';
+import { guessContentType } from './streams/note.ts';
+
+const MAX_CALLS_PER_CONNECTION = 1024;
+
+/** An argument as someone typed it: JSON if it can be read as JSON, and text if not. */
+export function asJson(text: string): string {
+  return parseJson(text) === undefined ? JSON.stringify(text) : text;
+}
+
+/** `params` are JSON already, and go in as they are, so that a long number keeps all its digits. */
+export function callBody(method: string, params: readonly string[], module?: string): Buffer {
+  return Buffer.from(`${JSON.stringify({ module, method }).slice(0, -1)},"params":[${params.join(',')}]}`);
+}
+
+/** The caller's one reply is the service's answer, or a timeout. */
+export function startCall(request: Request, drafted: Draft): void {
+  const { cleanUps, hub } = request.session;
+  if (cleanUps.size >= MAX_CALLS_PER_CONNECTION) {
+    throw new Rejection(UNAVAILABLE, `this connection already has ${MAX_CALLS_PER_CONNECTION} calls waiting`);
+  }
+  const abandon = (): void => hub.calls.end(opened);
+  const opened = call(request, drafted, (answer) => {
+    cleanUps.delete(abandon);
+    if (answer instanceof Rejection) return request.reject(answer);
+    const { status, headers, contentType, body } = answer;
+    // To an HTTP client these have no body, and a service's headers could set cookies or redirect.
+    if (request.isUrl)
+      request.reply({ 'content-type': contentType }, [204, 304].includes(status) ? undefined : body, status);
+    else request.reply({ ...headers, cmd: 'response', 'content-type': contentType }, body, status);
+  });
+  cleanUps.add(abandon);
+}
+
+/** A service's answer. It also acknowledges the request. */
+export function route(request: Request): void {
+  const { fields, frame, hub, link, session } = request;
+  const receiver = fields.required('receiver');
+  const status =
+    fields.integer('origin-status', 200, 999) ?? fields.integer('status', 200, 999) ?? Math.max(200, frame.status ?? 0);
+  for (const subscriber of session.subscribers.values()) subscriber.onAnswered(receiver);
+  const waiting = hub.calls.find(receiver);
+  if (waiting === undefined)
+    throw new Rejection(NOT_FOUND, `nobody waits for an answer at ${quote(receiver)} any more`);
+  if (!link.mayRead(waiting.topic))
+    throw new Rejection(FORBIDDEN, `you may not answer calls on ${quote(waiting.topic)}`);
+  hub.calls.end(waiting);
+  const contentType = request.contentType() ?? guessContentType(frame.body);
+  waiting.onAnswer({ status, headers: request.ownHeaders() ?? {}, contentType, body: frame.body });
+}

@@ -1,0 +1,217 @@
+import type { Timer } from '../../base/clock.ts';
+import { describeError } from '../../base/errors.ts';
+import { quote } from '../../base/logger.ts';
+import { Queue } from '../../base/queue.ts';
+import type { Door } from '../../core/access.ts';
+import type { Link } from '../../core/link.ts';
+import type { Connection, Receiver } from '../../platform/connection.ts';
+import { webProblem, type WebRules } from '../../platform/web-guard.ts';
+import type { ListenerContext } from '../listener.ts';
+import type { Subscriber } from './consume.ts';
+import { type Frame, type FrameHandler, FrameReader, type Headers, writeFrame } from './frames.ts';
+import type { Hub } from './hub.ts';
+import { Logins, needsNoLogin } from './logins.ts';
+import { Producer } from './produce.ts';
+import { BAD_REQUEST, FORBIDDEN, NOT_FOUND, Rejection, UNAVAILABLE } from './rejection.ts';
+import { type Handler, Request } from './request.ts';
+import type { Group } from './streams/group.ts';
+import { URL_COMMANDS } from './urls.ts';
+
+export interface Dialect {
+  readonly commands: ReadonlyMap<string, Handler>;
+  /** Fits what is sent to what the dialect's clients can read. */
+  adapt?(headers: Headers, body: Buffer): Headers;
+}
+
+export interface Arrival {
+  readonly connection: Connection;
+  readonly door: Door;
+  /** The listener's `host:port`, as this client reached it. */
+  readonly serverAddress: string;
+  /** The monotonic time by which it must have logged in. */
+  readonly deadlineMs: number;
+}
+
+function browserProblem({ headers }: Frame, rules: WebRules): string | undefined {
+  const [host, origin, site] = [headers.get('host'), headers.get('origin'), headers.get('sec-fetch-site')];
+  // Here a GET changes things. To plain http on another machine, a page's <img> sends one with neither header.
+  const isBrowser = headers.has('accept-language') && headers.get('user-agent')?.startsWith('Mozilla/');
+  if (isBrowser && (origin ?? site) === undefined)
+    return 'a browser must say which page it acts for. Use a WebSocket, or curl';
+  return webProblem({ host, origin, 'sec-fetch-site': site }, rules);
+}
+
+/** One connection. Its requests are carried out in the order that they came, though replies may overtake one another. */
+export class Session implements Receiver, FrameHandler {
+  readonly connection: Connection;
+  readonly producer = new Producer(this);
+  readonly subscribers = new Map<Group, Subscriber>();
+  /** Each is called once, when the connection has ended. */
+  readonly cleanUps = new Set<() => void>();
+
+  private readonly reader: FrameReader;
+  private readonly logins: Logins;
+  private readonly loginTimer: Timer;
+  /** What came in behind a request that is being waited for. While there is any, no more is read. */
+  private readonly backlog = new Queue<Frame>();
+  private isBusy = false;
+  private isPaused = false;
+  private heldBytes = 0;
+  /** Ends the connection, once the requests before the fault have been carried out. */
+  private onFault: (() => void) | undefined;
+
+  constructor(
+    readonly hub: Hub,
+    readonly context: ListenerContext,
+    private readonly dialect: Dialect,
+    readonly arrival: Arrival,
+  ) {
+    const { connection, door, deadlineMs } = arrival;
+    const { clock, limits } = context;
+    this.connection = connection;
+    this.reader = new FrameReader(this, limits);
+    this.logins = new Logins(context, door, {
+      deliver: () => {},
+      onRevoked: () => this.close('its password has changed'),
+    });
+    this.loginTimer = clock.after(deadlineMs - clock.monotonicMs(), () => {
+      if (!this.logins.hasAny && (!needsNoLogin(door) || this.reader.isMidFrame))
+        this.close('it did not log in in time');
+    });
+    connection.start(this);
+  }
+
+  onBytes(bytes: Buffer, start: number, end: number): void {
+    const { storage } = this.context;
+    this.reader.push(bytes.subarray(start, end));
+    this.proceed();
+    if (!storage.isCongested()) return;
+    this.connection.pause();
+    storage.whenRelieved(() => this.connection.resume());
+  }
+
+  onFrame(frame: Frame): void {
+    this.backlog.push(frame);
+  }
+
+  onHead({ headers }: Frame): void {
+    if (headers.get('expect')?.toLowerCase() === '100-continue') this.send(100, {}, Buffer.alloc(0));
+  }
+
+  onBadFrame(reason: string, frame: Frame | undefined): void {
+    const headers = { cmd: 'response', id: frame?.headers.get('id'), connection: 'close' };
+    this.onFault = () => {
+      this.send(BAD_REQUEST, headers, Buffer.from(`${reason}\n`));
+      this.close(reason);
+    };
+  }
+
+  onDrain(): void {
+    for (const group of this.subscribers.keys()) group.wake();
+  }
+
+  onClose(): void {
+    this.proceed();
+  }
+
+  send(status: number, headers: Headers, body: Buffer): void {
+    const { connection } = this;
+    if (connection.isOverBudget()) this.close('it does not read what it is sent');
+    if (connection.isOpen) writeFrame(connection, status, this.dialect.adapt?.(headers, body) ?? headers, body);
+  }
+
+  /** Hangs up, and carries out nothing more; with a reason, says so in the log. */
+  close(reason?: string): void {
+    const { connection, context } = this;
+    if (reason !== undefined && connection.isOpen) {
+      context.logger.warn(`zbus: disconnected ${connection.address}: ${reason}`, 'zbus disconnected');
+    }
+    this.backlog.clear();
+    connection.close();
+    this.release();
+  }
+
+  private proceed(): void {
+    const { backlog, connection } = this;
+    for (let frame; !this.isBusy && (frame = backlog.shift()) !== undefined;) {
+      const work = this.handle(new Request(this, frame));
+      this.isBusy = work !== undefined;
+      void work?.then(() => {
+        this.isBusy = false;
+        this.proceed();
+      });
+    }
+    if (this.isPaused !== backlog.length > 0) {
+      this.isPaused = !this.isPaused;
+      if (this.isPaused) connection.pause();
+      else connection.resume();
+    }
+    if (!this.isBusy && connection.isOpen) this.onFault?.();
+    if (!connection.isOpen) return this.release();
+    this.hold(this.reader.heldBytes + this.producer.heldBytes);
+    if (this.heldBytes > 0 && this.hub.heldBytes > this.context.limits.total_buffer) {
+      this.close('unfinished requests fill limits.total_buffer');
+    }
+  }
+
+  private hold(bytes: number): void {
+    this.hub.heldBytes += bytes - this.heldBytes;
+    this.heldBytes = bytes;
+  }
+
+  private handle(request: Request): Promise<void> | undefined {
+    const replied = request.isUrl ? this.replyTo(request) : undefined;
+    try {
+      const link = this.admit(request);
+      const work =
+        link instanceof Promise ? link.then((known) => this.run(request, known)) : link && this.run(request, link);
+      if (work instanceof Promise) return work.catch((error: unknown) => this.fail(request, error)).then(() => replied);
+    } catch (error) {
+      this.fail(request, error);
+    }
+    return replied;
+  }
+
+  private replyTo(request: Request): Promise<void> {
+    return new Promise((resolve) => {
+      const done = (): void => resolve(void this.cleanUps.delete(done));
+      this.cleanUps.add((request.onReplied = done));
+    });
+  }
+
+  /** Undefined for a heartbeat, which needs neither a login nor a reply. */
+  private admit(request: Request): Link | Promise<Link> | undefined {
+    const problem = browserProblem(request.frame, this.context.config);
+    if (problem === undefined) {
+      return request.command === 'heartbeat' && !request.isUrl ? undefined : this.logins.linkFor(request);
+    }
+    request.reject(new Rejection(FORBIDDEN, problem));
+    this.close(problem);
+    return undefined;
+  }
+
+  private run(request: Request, link: Link): Promise<void> | void {
+    const { command, isUrl } = request;
+    const commands = isUrl ? URL_COMMANDS : this.dialect.commands;
+    const handler = commands.get(command);
+    request.link = link;
+    if (handler !== undefined) return handler(request);
+    const problem = command === '' ? 'cmd is missing' : `there is no command ${quote(command)}`;
+    throw new Rejection(isUrl ? NOT_FOUND : BAD_REQUEST, `${problem}. Use one of: ${[...commands.keys()].join(', ')}`);
+  }
+
+  private fail(request: Request, error: unknown): void {
+    const rejection = error instanceof Rejection ? error : new Rejection(UNAVAILABLE, describeError(error));
+    if (rejection !== error) this.context.logger.error(`zbus: ${request.command} failed: ${rejection.message}`, 'zbus');
+    this.producer.reject(request, rejection);
+  }
+
+  /** It is called again after each request that outlasts the connection. */
+  private release(): void {
+    this.loginTimer.cancel();
+    this.hold(0);
+    for (const subscriber of this.subscribers.values()) subscriber.leave();
+    for (const cleanUp of this.cleanUps) if (this.cleanUps.delete(cleanUp)) cleanUp();
+    this.logins.close();
+  }
+}

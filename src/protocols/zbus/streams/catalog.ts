@@ -1,0 +1,176 @@
+import { randomUUID } from 'node:crypto';
+import type { Clock } from '../../../base/clock.ts';
+import { type Logger, quote } from '../../../base/logger.ts';
+import type { Broker } from '../../../core/broker.ts';
+import type { Storage } from '../../../log/storage.ts';
+import type { Store } from '../../../log/store.ts';
+import type { Stream, StreamPolicy } from '../../../log/stream.ts';
+import { FORBIDDEN, NOT_FOUND, notStored, Rejection, UNAVAILABLE } from '../rejection.ts';
+import { STREAMS_FOLDER } from '../status.ts';
+import { type Declaration, NamedStream } from './named-stream.ts';
+import { checkDeclarable, checkName, JOURNAL } from './names.ts';
+
+const MAX_STREAMS = 256;
+const CATALOG = 'catalog';
+/** Lists the folders of the streams last removed, since a crash can leave one and a power cut can bring one back. */
+const REMOVED = '$removed';
+const MAX_REMOVED = 64;
+
+export interface CatalogContext {
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly storage: Storage;
+  readonly broker: Broker;
+  readonly journal: Stream;
+}
+
+export type Changes = Partial<Omit<Declaration, 'version' | 'folder'>>;
+
+/** A call is worth nothing after its timeout, so an RPC stream never refuses new ones for the sake of old. */
+function policyOf({ rpc }: Declaration): StreamPolicy {
+  return { whenFull: rpc ? 'drop-oldest' : 'refuse', awaitsChannels: !rpc };
+}
+
+/** The streams, by name. A change resolves once it is safe from a power cut. */
+export class Catalog {
+  readonly streams = new Map<string, NamedStream>();
+  /** What to call when a stream has been declared, changed or removed, by who asked. */
+  readonly watchers = new Map<object, () => void>();
+  private readonly captures = new Map<string, () => void>();
+  private lastChange: Promise<unknown> = Promise.resolve();
+
+  private constructor(
+    private readonly context: CatalogContext,
+    private readonly store: Store<Declaration | string[]>,
+  ) {
+    const saved = store.get(JOURNAL) as Declaration | undefined;
+    const declaration = saved ?? { ...this.newDeclaration(), folder: '', createdTime: 0 };
+    this.streams.set(JOURNAL, new NamedStream(JOURNAL, context.journal, declaration, context.clock));
+  }
+
+  static async open(context: CatalogContext): Promise<Catalog> {
+    const catalog = new Catalog(context, await context.storage.openStore(`${STREAMS_FOLDER}/${CATALOG}`));
+    for (const [name, saved] of catalog.store.entries()) {
+      if (name !== JOURNAL && !Array.isArray(saved)) await catalog.openStream(name, saved);
+    }
+    await catalog.sweep();
+    return catalog;
+  }
+
+  find(name: string): NamedStream {
+    const found = this.streams.get(name);
+    if (found !== undefined) return found;
+    checkName('stream', name);
+    throw new Rejection(NOT_FOUND, `there is no stream ${quote(name)}. Declare it first`);
+  }
+
+  /** Makes the stream, or changes the one of that name. */
+  declare(name: string, changes: Changes): Promise<NamedStream> {
+    return this.inTurn(async () => {
+      checkDeclarable(name);
+      const known = this.streams.get(name);
+      if (known !== undefined) return this.amend(known, changes);
+      if (this.streams.size > MAX_STREAMS) {
+        throw new Rejection(FORBIDDEN, `there are ${MAX_STREAMS} declared streams, the most allowed. Remove one`);
+      }
+      const declaration = { ...this.newDeclaration(), ...changes };
+      await this.save(name, declaration).catch((error: unknown) => {
+        this.store.delete(name);
+        throw error;
+      });
+      return this.openStream(name, declaration);
+    });
+  }
+
+  setPaused(name: string, paused: boolean): Promise<NamedStream> {
+    return this.inTurn(() => this.amend(this.find(name), { paused }));
+  }
+
+  /** Deletes the stream with its messages and channels. Resolves to false if there is none. */
+  remove(name: string): Promise<boolean> {
+    return this.inTurn(async () => {
+      checkName('stream', name);
+      if (name === JOURNAL) throw new Rejection(FORBIDDEN, 'the journal is built in, and cannot be removed');
+      const named = this.streams.get(name);
+      if (named === undefined) return false;
+      await this.save(REMOVED, [named.declaration.folder, ...this.removedFolders()].slice(0, MAX_REMOVED));
+      this.store.delete(name);
+      this.streams.delete(name);
+      this.captures.get(name)?.();
+      this.captures.delete(name);
+      named.close();
+      // Its files go only when its declaration is gone for good, so that it never comes back with a part missing.
+      await this.synced();
+      await this.context.storage.removeStream(named.stream);
+      return true;
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.lastChange;
+    for (const named of this.streams.values()) named.close();
+  }
+
+  private inTurn<Result>(change: () => Promise<Result>): Promise<Result> {
+    const result = this.lastChange.then(change);
+    this.lastChange = result.then(
+      () => this.watchers.forEach((watcher) => watcher()),
+      () => {},
+    );
+    return result;
+  }
+
+  private newDeclaration(): Declaration {
+    const createdTime = this.context.clock.wallMs();
+    return { version: 1, folder: randomUUID(), rpc: false, paused: false, properties: '{}', appid: null, createdTime };
+  }
+
+  private async amend(named: NamedStream, changes: Changes): Promise<NamedStream> {
+    const declaration = { ...named.declaration, ...changes };
+    await this.save(named.name, declaration);
+    named.declaration = declaration;
+    if (named.name !== JOURNAL) Object.assign(named.stream.policy, policyOf(declaration));
+    for (const group of named.groups.values()) group.wake();
+    return named;
+  }
+
+  private async openStream(name: string, declaration: Declaration): Promise<NamedStream> {
+    const { storage, broker, clock } = this.context;
+    const stream = await storage.openStream(
+      `${STREAMS_FOLDER}/${declaration.folder}`,
+      'streams',
+      policyOf(declaration),
+    );
+    const named = new NamedStream(name, stream, declaration, clock);
+    this.streams.set(name, named);
+    this.captures.set(name, broker.capture(stream, [`${name}/#`]));
+    return named;
+  }
+
+  private async save(key: string, value: Declaration | string[]): Promise<void> {
+    if (!this.store.set(key, value)) throw new Rejection(UNAVAILABLE, 'there is no room for more declarations');
+    await this.synced();
+  }
+
+  private async synced(): Promise<void> {
+    if (!(await new Promise((resolve) => this.store.log.sync(resolve)))) throw notStored();
+  }
+
+  private removedFolders(): string[] {
+    return (this.store.get(REMOVED) as string[] | undefined) ?? [];
+  }
+
+  /** A folder that nothing accounts for is left alone: its declaration may be all that was damaged. */
+  private async sweep(): Promise<void> {
+    const { storage, logger } = this.context;
+    const { disk } = storage.context;
+    const inUse = new Set([CATALOG, ...[...this.streams.values()].map(({ declaration }) => declaration.folder)]);
+    for (const { name } of await disk.list(STREAMS_FOLDER)) {
+      const path = `${STREAMS_FOLDER}/${name}`;
+      if (inUse.has(name)) continue;
+      // On a disk that refuses, it costs only space until the next start.
+      if (this.removedFolders().includes(name)) await disk.remove(path).catch(() => {});
+      else logger.warn(`storage: ${path} belongs to no declared stream. Delete it to get its space back.`);
+    }
+  }
+}

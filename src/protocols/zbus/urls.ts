@@ -1,0 +1,70 @@
+/** The commands as URLs, such as `/put/?topic=jobs&body=hello`, so that curl is a whole client. */
+import type { Timer } from '../../base/clock.ts';
+import { ADMIN_HANDLERS } from './dialect-native.ts';
+import { groupOrDefault, type Parcel, Subscriber } from './consume.ts';
+import { parseJson } from './fields.ts';
+import { draft } from './publish.ts';
+import type { Handler, Request } from './request.ts';
+import { asJson, callBody, startCall } from './rpc.ts';
+import type { Group } from './streams/group.ts';
+import { JSON_TYPE } from './streams/note.ts';
+
+export const GET_WAIT_MS = 5000;
+
+/** Takes one message, and is gone. */
+class Getter extends Subscriber {
+  private readonly timer: Timer;
+
+  constructor(
+    private readonly request: Request,
+    group: Group,
+    waitMs: number,
+  ) {
+    super(request, group);
+    this.acknowledges = false;
+    this.timer = request.hub.clock.after(waitMs, () => {
+      this.leave();
+      this.onDismissed();
+    });
+  }
+
+  override leave(): void {
+    this.timer.cancel();
+    super.leave();
+  }
+
+  protected send({ note, headers, body }: Parcel): void {
+    this.leave();
+    this.request.reply({ ...headers, channel: this.group.name, msgid: note.id }, body);
+    // The reply does not wait for this: a crash in between then repeats the message, and does not lose it.
+    this.group.host.stream.log.sync();
+  }
+
+  protected onDismissed(): void {
+    this.timer.cancel();
+    this.request.reply({}, undefined, 204);
+  }
+}
+
+function put(request: Request): void {
+  const text = request.fields.text('body');
+  request.session.producer.produce(request, text === undefined ? undefined : { body: Buffer.from(text) });
+}
+
+function get(request: Request): void {
+  const waitMs = request.fields.timeout('timeout') ?? GET_WAIT_MS;
+  new Getter(request, groupOrDefault(request), waitMs);
+}
+
+/** `args` is the inside of a JSON array, or else plain values between commas. */
+function rpc(request: Request): void {
+  const { fields, frame } = request;
+  const list = fields.text('args') ?? '';
+  const isJson = parseJson(`[${list}]`) !== undefined;
+  const isPosted = frame.body.length > 0 && fields.text('method') === undefined;
+  const params = isJson ? [list] : list.split(',').map(asJson);
+  const body = isPosted ? frame.body : callBody(fields.required('method'), params, fields.text('module'));
+  startCall(request, draft(request, { body, contentType: JSON_TYPE }));
+}
+
+export const URL_COMMANDS = new Map<string, Handler>([['put', put], ['get', get], ['rpc', rpc], ...ADMIN_HANDLERS]);
