@@ -1,5 +1,6 @@
 /* The reader thread, as JavaScript sees it. src/platform/helper.ts has the types. */
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "calls.h"
@@ -110,7 +111,18 @@ static void free_state(napi_env env, void *state, void *hint) {
   free(state);
 }
 
+/*
+ * Once Node has freed the buffer that held our source, glibc keeps twice that much free memory in each thread's arena,
+ * and V8's compiler threads fill them: about 5 MB in all. A threshold that is set stays put.
+ */
+static void return_freed_memory(void) {
+#ifdef M_TRIM_THRESHOLD
+  mallopt(M_TRIM_THRESHOLD, 256 * 1024);
+#endif
+}
+
 NAPI_MODULE_INIT() {
+  return_freed_memory();
   struct state *state = calloc(1, sizeof *state);
   if (!state) return throw_errno(env, ENOMEM);
   napi_set_instance_data(env, state, free_state, NULL);

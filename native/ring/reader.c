@@ -12,6 +12,12 @@
 enum { STOP = MAX_PORTS, EVENTS = 64 };
 
 /*
+ * Waking costs more than reading. So when a round brought only the beginnings of frames, the thread lets their next
+ * pieces collect in the kernel for this long: one USB frame, in which the fastest line fills little of a tty's buffer.
+ */
+static const struct timespec NAP = {.tv_nsec = 1000000};
+
+/*
  * An adapter hands over a line in many small reads. They gather in one claimed record, which is committed when the wake
  * policy says that a frame may be complete: so JavaScript runs once for the line, and sees it in one piece.
  */
@@ -106,13 +112,23 @@ static void *run(void *argument) {
   for (int timeout_ms = -1; !stopping;) {
     int count = epoll_wait(reader->epoll, events, EVENTS, timeout_ms);
     double now_ms = monotonic_ms();
+    int unfinished = 0;
     pthread_mutex_lock(&reader->lock);
     for (int i = 0; i < count; i++) {
-      if (events[i].data.u32 == STOP) stopping = true;
-      else read_port(reader, (int)events[i].data.u32, events[i].events, now_ms);
+      int number = (int)events[i].data.u32;
+      if (number == STOP) {
+        stopping = true;
+      } else {
+        read_port(reader, number, events[i].events, now_ms);
+        unfinished += reader->ports[number].gathered > 0;
+      }
     }
     timeout_ms = commit_idle_ports(reader, now_ms);
     pthread_mutex_unlock(&reader->lock);
+    if (count > 0 && unfinished == count && timeout_ms > 0) {
+      nanosleep(&NAP, NULL);
+      timeout_ms--;
+    }
   }
   return NULL;
 }
