@@ -27,6 +27,11 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     summary: 'Publish a message, such as a command to dev/NAME/down. With - as TEXT it is read from the input.',
     load: () => import('./pub.ts'),
   },
+  stream: {
+    usage: 'list | read | trace | show | declare | remove | put | get | call | pause | resume | seek | quit ...',
+    summary: 'Read history, and work with streams and channels. With no action, it lists their options.',
+    load: () => import('./stream.ts'),
+  },
   tap: {
     usage: 'DEVICE [--hex] [--save FILE]',
     summary: "Show a device's raw bytes without disturbing its port, and save them as a recording.",

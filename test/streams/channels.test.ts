@@ -2,7 +2,7 @@ import * as assert from 'uvu/assert';
 import { mqttClient, subscribe } from '../support/mqtt.ts';
 import { test } from '../support/suite.ts';
 import { waitFor } from '../support/wait.ts';
-import { startZbus } from '../support/zbus.ts';
+import { boundary, startZbus } from '../support/zbus.ts';
 
 const topic = 'jobs';
 
@@ -19,13 +19,6 @@ async function withStream() {
   const declare = (channel, more = {}) => client.admin('declare-channel', { topic, channel, ...more });
   const query = (channel) => client.admin('query-channel', { topic, channel });
   return { gateway, client, consumer, declare, query };
-}
-
-/** A time after all that has been stored, and not after anything that is still to be. */
-async function boundary() {
-  const time = Date.now() + 2;
-  await waitFor('the clock to move on', () => Date.now() > time);
-  return time;
 }
 
 test('what is produced is consumed, with its tag, id, type and headers', async () => {
@@ -108,9 +101,9 @@ test('a shared channel gives each message to one consumer, and each channel gets
   const { client, consumer, declare } = await withStream();
   await Promise.all([declare('shared'), declare('other')]);
   const [one, two, other] = [await consumer('shared'), await consumer('shared'), await consumer('other')];
-  await client.produce(topic, [...'abcdef']);
-  assert.equal([await one.texts(3), await two.texts(3)], [[...'ace'], [...'bdf']]);
-  assert.equal(await other.texts(6), [...'abcdef']);
+  await client.produce(topic, 'abcdef'.split(''));
+  assert.equal([await one.texts(3), await two.texts(3)], ['ace'.split(''), 'bdf'.split('')]);
+  assert.equal(await other.texts(6), 'abcdef'.split(''));
 });
 
 test('an exclusive channel refuses a second consumer, and deleteOnExit goes with its only one', async () => {
@@ -133,7 +126,7 @@ test('an exclusive channel refuses a second consumer, and deleteOnExit goes with
 
 test('at most `window` are unacknowledged, and the position moves only over a run of acks', async () => {
   const { client, consumer } = await withStream();
-  await client.produce(topic, [...'abcdef']);
+  await client.produce(topic, 'abcdef'.split(''));
   const reader = await consumer(undefined, { window: 2 });
   const standing = async () => {
     const { position, inFlight } = await reader.admin('query-channel', { topic });
@@ -155,7 +148,7 @@ test('only what is unacknowledged comes again, in order, after a disconnect or a
   // Large enough that the first are read back from the disk.
   await client.produce(
     topic,
-    [...'abcd'].map((letter) => letter.repeat(400_000)),
+    'abcd'.split('').map((letter) => letter.repeat(400_000)),
   );
   const brief = (messages) => messages.map(({ text, attempt }) => `${text[0]}${text.length / 100_000}#${attempt}`);
   const first = await consumer(undefined);

@@ -92,3 +92,10 @@ export async function startZbus({ config = '', keys = '', ...options } = {}) {
   const gateway = await startGateway(config + listener('zbus', keys) + listener('mqtt'), options);
   return Object.assign(gateway, { connect: (login?) => zbusClient(gateway.port('zbus'), login) });
 }
+
+/** A time after all that has been stored, and not after anything that is still to be. */
+export async function boundary() {
+  const time = Date.now() + 2;
+  await waitFor('the clock to move on', () => Date.now() > time);
+  return time;
+}

@@ -1,21 +1,10 @@
 import { quote } from '../../base/logger.ts';
-import { parseJson } from './fields.ts';
 import { call, type Draft } from './publish.ts';
 import { FORBIDDEN, NOT_FOUND, Rejection, UNAVAILABLE } from './rejection.ts';
 import type { Request } from './request.ts';
 import { guessContentType } from './streams/note.ts';
 
 const MAX_CALLS_PER_CONNECTION = 1024;
-
-/** An argument as someone typed it: JSON if it can be read as JSON, and text if not. */
-export function asJson(text: string): string {
-  return parseJson(text) === undefined ? JSON.stringify(text) : text;
-}
-
-/** `params` are JSON already, and go in as they are, so that a long number keeps all its digits. */
-export function callBody(method: string, params: readonly string[], module?: string): Buffer {
-  return Buffer.from(`${JSON.stringify({ module, method }).slice(0, -1)},"params":[${params.join(',')}]}`);
-}
 
 /** The caller's one reply is the service's answer, or a timeout. */
 export function startCall(request: Request, drafted: Draft): void {

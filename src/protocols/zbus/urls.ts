@@ -1,11 +1,12 @@
 /** The commands as URLs, such as `/put/?topic=jobs&body=hello`, so that curl is a whole client. */
 import type { Timer } from '../../base/clock.ts';
-import { ADMIN_HANDLERS } from './dialect-native.ts';
+import { asJson, callBody } from './call-body.ts';
 import { groupOrDefault, type Parcel, Subscriber } from './consume.ts';
+import { ADMIN_HANDLERS } from './dialect-native.ts';
 import { parseJson } from './fields.ts';
 import { draft } from './publish.ts';
 import type { Handler, Request } from './request.ts';
-import { asJson, callBody, startCall } from './rpc.ts';
+import { startCall } from './rpc.ts';
 import type { Group } from './streams/group.ts';
 import { JSON_TYPE } from './streams/note.ts';
 

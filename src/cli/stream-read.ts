@@ -1,0 +1,67 @@
+import { UserError } from '../base/errors.ts';
+import { printable, quote } from '../base/logger.ts';
+import { levelProblem } from '../base/topic.ts';
+import type { ReadResult } from '../protocols/zbus/control.ts';
+import type { Entry } from '../protocols/zbus/streams/history.ts';
+import { JOURNAL } from '../protocols/zbus/streams/names.ts';
+import { BAD_USAGE, LOCATION_FLAGS, parseArguments } from './arguments.ts';
+import { askStreams, FLAG, TEXT, timeOption } from './stream-request.ts';
+import { CsvTable, jsonLine } from './stream-output.ts';
+
+const FLAGS = {
+  ...LOCATION_FLAGS,
+  device: TEXT,
+  tag: TEXT,
+  from: TEXT,
+  to: TEXT,
+  offset: TEXT,
+  limit: { type: 'string', short: 'n' },
+  follow: { type: 'boolean', short: 'f' },
+  csv: FLAG,
+  json: FLAG,
+  fields: TEXT,
+} as const;
+
+type Options = ReturnType<typeof parseArguments<typeof FLAGS>>['values'];
+
+function selectionOf(topic: string, options: Options): Record<string, unknown> {
+  const { device, tag, offset, limit, follow } = options;
+  const [from, to] = [timeOption('--from', options.from), timeOption('--to', options.to)];
+  const deviceProblem = device === undefined ? undefined : levelProblem(device);
+  const problem = [
+    deviceProblem !== undefined && `the device ${quote(device ?? '')} ${deviceProblem}`,
+    device !== undefined &&
+      (tag !== undefined || topic !== JOURNAL) &&
+      '--device reads the journal, and goes without --tag',
+    options.csv && options.json && 'choose one of --csv and --json',
+    options.fields !== undefined && !options.csv && '--fields goes with --csv',
+    (from ?? 0) > (to ?? Infinity) && `--to, ${new Date(to ?? 0).toISOString()}, is before --from`,
+  ].find((found) => typeof found === 'string');
+  if (problem !== undefined) throw new UserError(problem, BAD_USAGE);
+  return { topic, tag: device === undefined ? tag : `dev/${device}/up/#`, from, to, offset, limit, follow };
+}
+
+export async function read(args: string[]): Promise<number> {
+  const { values, positionals } = parseArguments(args, FLAGS, ['[STREAM]']);
+  const [topic = JOURNAL] = positionals;
+  const selection = selectionOf(topic, values);
+  const each = async (visit: (entry: Entry) => void, range = {}): Promise<ReadResult> =>
+    (await askStreams(values, 'read', { ...selection, ...range }, (entry) => visit(entry as Entry))) as ReadResult;
+
+  let result: ReadResult;
+  if (values.csv) {
+    const table = new CsvTable(values.fields?.split(',').map((field) => field.trim()));
+    // The header comes first and memory must stay flat, so the messages are read twice: once for their fields.
+    const surveyed =
+      values.fields !== undefined || values.follow ? undefined : await each((entry) => table.survey(entry));
+    process.stdout.write(table.header());
+    result = await each(
+      (entry) => process.stdout.write(table.row(entry)),
+      surveyed && { offset: surveyed.first, end: surveyed.end },
+    );
+  } else {
+    result = await each((entry) => process.stdout.write(`${jsonLine(entry)}\n`));
+  }
+  if (result.count === 0) console.error(printable(`ferrule: ${quote(topic)} holds no such message`));
+  return 0;
+}
