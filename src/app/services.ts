@@ -3,11 +3,14 @@ import type { Limits } from '../base/limits.ts';
 import type { Logger } from '../base/logger.ts';
 import { TopicTable } from '../base/topic-table.ts';
 import { Broker } from '../core/broker.ts';
+import { CommandLedger } from '../forward/command-ledger.ts';
+import { Directory } from '../forward/directory.ts';
 import { quotaBytes, type StorageConfig } from '../log/config.ts';
 import { MemoryDisk } from '../log/memory-disk.ts';
 import { Storage } from '../log/storage.ts';
 import type { Stream } from '../log/stream.ts';
 import { Addons } from '../platform/addons.ts';
+import { SystemClock } from '../platform/clock.ts';
 import { Network } from '../platform/connection.ts';
 import type { DataFolder } from '../platform/data-folder.ts';
 import { SystemDisk } from '../platform/disk.ts';
@@ -34,6 +37,8 @@ export interface Services {
   readonly addons: Addons;
   readonly helper: Helper | undefined;
   readonly reader: PortReader;
+  readonly ledger: CommandLedger;
+  readonly peers: Directory;
 }
 
 function quotaIn(folder: DataFolder, config: StorageConfig): number {
@@ -47,6 +52,10 @@ export async function openServices(
   logger: Logger,
 ): Promise<Services> {
   const base = { id: config.id, folder, clock, logger, random: Math.random, limits: { ...config.limits } };
+  const addons = new Addons(`${folder.path}/addons`, logger);
+  const helper = loadHelper(addons);
+  if (clock instanceof SystemClock && helper !== undefined) clock.askKernel(() => helper.clockErrorUs());
+
   const topics = new TopicTable();
   const disk = config.storage.memory ? new MemoryDisk() : new SystemDisk(folder.path);
   const storage = new Storage({ ...base, topics, disk }, config.storage, quotaIn(folder, config.storage));
@@ -54,8 +63,6 @@ export async function openServices(
   const broker = new Broker(clock, base.limits, storage, await storage.openStore('retained'));
   broker.capture(journal, ['dev/#']);
 
-  const addons = new Addons(`${folder.path}/addons`, logger);
-  const helper = loadHelper(addons);
   const reader = helper === undefined ? new FallbackReader(clock) : new NativeReader(helper);
   return {
     ...base,
@@ -67,6 +74,8 @@ export async function openServices(
     addons,
     helper,
     reader,
+    ledger: await CommandLedger.open(storage),
+    peers: new Directory(),
   };
 }
 

@@ -69,6 +69,26 @@ export class Channel {
     return this.firstTicket + this.offsets.length - 1;
   }
 
+  /** Whether `next` has nothing only because the disk is being read. */
+  get isLoading(): boolean {
+    return this.loading !== undefined && this.loading === this.reader;
+  }
+
+  /** The offset of a message that is out. */
+  offsetOf(ticket: number): number | undefined {
+    return ticket < this.firstTicket ? undefined : this.offsets.at(ticket - this.firstTicket);
+  }
+
+  /** A copy of the oldest pending message. */
+  async peek(): Promise<Message | undefined> {
+    let found: Message | undefined;
+    await new MessageReader(this.stream, this.cursor).scan((message) => {
+      if (this.isDue(message)) found = message.copy();
+      return found === undefined;
+    });
+    return found;
+  }
+
   /** Whether it no longer needs any message before `offset`. */
   isDoneBefore(offset: number): boolean {
     return this.cursor >= offset || (this.pending === 0 && this.counting === undefined);

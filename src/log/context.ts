@@ -17,6 +17,13 @@ export interface Surroundings {
 export interface Syncable {
   sync(done: (stored: boolean) => void): void;
   isCongested(): boolean;
+  readonly folder: string;
+  readonly failure: Error | undefined;
+}
+
+export interface DamageReporter {
+  /** `at` is a byte of the file. */
+  report(path: string, at: number, count: number): void;
 }
 
 /** What the logs of one data folder share. */
@@ -26,4 +33,7 @@ export interface LogContext extends Surroundings {
   readonly totals: { appends: number; bytesWritten: number; syncs: number; damagedBytes: number };
   /** The logs with records that are not yet synced. */
   readonly unsynced: Set<Syncable>;
+  readonly damage: DamageReporter;
+  /** Says that a log has `bytes` to write, and the disk has no room. */
+  onDiskFull(bytes: number): void;
 }

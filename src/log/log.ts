@@ -27,6 +27,8 @@ export class Log implements Syncable, WriterTarget {
 
   private segmentStart: number;
   private eagerSyncAt: number;
+  /** Whether records have been given up, so that some positions hold nothing. */
+  private hasGaps = false;
   private writeTimer: Timer | undefined;
   private syncTimer: Timer | undefined;
 
@@ -67,7 +69,13 @@ export class Log implements Syncable, WriterTarget {
   }
 
   get sizeBytes(): number {
-    return this.tail.end - this.start;
+    if (!this.hasGaps) return this.tail.end - this.start;
+    const unwrittenBytes = this.tail.end - Math.max(this.writer.written, this.tail.start);
+    return this.segments.reduce((sum, { size }) => sum + size, unwrittenBytes);
+  }
+
+  get failure(): Error | undefined {
+    return this.writer.failure;
   }
 
   /** The size of the segment that records now go to. */
@@ -92,12 +100,13 @@ export class Log implements Syncable, WriterTarget {
     return this.tail.claim(length);
   }
 
-  /** Appends the record that was written to the claim. */
-  commit(block: Block, length: number): void {
+  /** Appends the record that was written to the claim. With `hasSequel`, no write or sync may end at it. */
+  commit(block: Block, length: number, hasSequel = false): void {
     seal(block, block.length, length, this.salt);
     this.tail.commit(block, length);
     this.context.totals.appends++;
     if (this.writeTimer === undefined || this.syncTimer === undefined) this.startTimers();
+    if (hasSequel) return;
     if (this.tail.end - this.writer.written > EAGER_WRITE_BYTES) this.writer.write();
     if (this.tail.end > this.eagerSyncAt) this.sync();
   }
@@ -115,6 +124,7 @@ export class Log implements Syncable, WriterTarget {
   /** Makes room in a full tail by giving up records that the disk never took. Returns them. */
   abandonOldest(): Block | undefined {
     if (this.writer.failure === undefined) this.writer.fail(new Error('the disk has stopped answering'));
+    this.hasGaps = true;
     return this.tail.abandonOldest();
   }
 

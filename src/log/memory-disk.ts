@@ -11,6 +11,8 @@ class MemoryFile implements DiskFile {
   }
 
   async read(into: Uint8Array, position: number): Promise<number> {
+    // As a real disk would, it lets other work go on, so that a long replay holds up nothing.
+    await new Promise(setImmediate);
     const { bytes, length } = this.contents;
     return position < length ? bytes.copy(into, 0, position, length) : 0;
   }

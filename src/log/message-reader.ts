@@ -1,4 +1,5 @@
 import { Message } from '../base/message.ts';
+import type { Boots } from './boots.ts';
 import type { Log } from './log.ts';
 import { readMessageRecord } from './message-record.ts';
 import { Reader } from './reader.ts';
@@ -9,6 +10,7 @@ import type { OffsetRange } from './stream-state.ts';
 export interface MessageSource {
   readonly log: Log;
   readonly voids: readonly OffsetRange[];
+  readonly boots: Boots;
 }
 
 /** Walks a stream's messages in order of offset, each once. */
@@ -39,12 +41,13 @@ export class MessageReader {
       const offset = recordOffset(page, at);
       if (offset < this.offset || recordKind(page, at) !== MESSAGE) continue;
       readMessageRecord(page, at, log.context.topics, message);
-      if (message.exactlyOnce && records.position > log.writer.synced) {
+      if ((message.exactlyOnce || message.batchSize > 0) && records.position > log.writer.synced) {
         records.position -= recordLength(page, at);
         this.held = true;
         break;
       }
       this.offset = offset + 1;
+      if (!message.clockTrusted) this.source.boots.correct(message);
       if (message.batchSize === 0 || !isVoid(voids, offset)) return message;
     }
     return undefined;

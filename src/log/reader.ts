@@ -1,6 +1,15 @@
 import { describeError } from '../base/errors.ts';
 import type { Log } from './log.ts';
-import { HEADER_BYTES, isIntact, isPlausible, Page, recordLength } from './record.ts';
+import {
+  HEADER_BYTES,
+  isIntact,
+  isPlausible,
+  MESSAGE,
+  Page,
+  recordKind,
+  recordLength,
+  recordOffset,
+} from './record.ts';
 import { searchSegments, type Segment } from './segments.ts';
 import type { Block } from './tail.ts';
 
@@ -9,6 +18,8 @@ const NO_PAGE = new Page(0);
 const RETRY_MS = 200;
 /** After this many failed reads in a row, one sector's worth is taken for damage, so that a bad spot wedges nothing. */
 const READ_ATTEMPTS = 10;
+/** The gateway cannot start until recovery is done, so that gives up sooner, and skips twice as far each time. */
+const RECOVERY_ATTEMPTS = 3;
 const SECTOR_BYTES = 4096;
 
 /** Walks a log's intact records: from the tail where they are in memory, else through a window on the disk. */
@@ -27,6 +38,11 @@ export class Reader {
   private neededBytes = 0;
   private damageStart = -1;
   private failures = 0;
+  /** Before this position a read has failed, so the bad spot is looked for a sector at a time. */
+  private carefulUntil = 0;
+  private isRecovering = false;
+  /** The first offset of the segment after the window's. What lies beyond it here was written again there. */
+  private supersededFrom = Infinity;
 
   /** `position` is that of the next record. */
   constructor(
@@ -56,41 +72,59 @@ export class Reader {
   /** Reads ahead from the disk. It never rejects: after a failure it waits a little, and `next` is false again. */
   async load(): Promise<void> {
     const { segments, tail, context } = this.log;
-    const segment = segments.at(searchSegments(segments, ({ start, size }) => start + size > this.position));
+    const index = searchSegments(segments, ({ start, size }) => start + size > this.position);
+    const segment = segments.at(index);
+    const supersededFrom = segments.at(index + 1)?.firstOffset ?? Infinity;
     if (segment === undefined || segment.start > this.position) this.endDamage();
     this.position = Math.max(this.position, Math.min(segment?.start ?? Infinity, tail.start));
     if (segment === undefined || this.position >= tail.start) return;
 
     const start = this.position;
-    const length = Math.min(Math.max(WINDOW_BYTES, this.neededBytes), segment.start + segment.size - start);
+    const inSector = SECTOR_BYTES - ((start - segment.start) % SECTOR_BYTES);
+    const inSegment = segment.start + segment.size - start;
+    const wanted = Math.max(start < this.carefulUntil ? inSector : WINDOW_BYTES, HEADER_BYTES, this.neededBytes);
+    const length = Math.min(wanted, inSegment);
     if (this.window.bytes.length < length) this.window = new Page(length);
     const into = this.window.bytes.subarray(0, length);
-    this.windowEnd = this.neededBytes = 0;
+    this.windowEnd = 0;
     try {
       const file = await context.disk.open(segment.path);
       into.fill(0, await file.read(into, start - segment.start).finally(() => file.close()));
-      this.failures = 0;
+      this.failures = this.neededBytes = 0;
     } catch (error) {
       if (!segments.includes(segment)) return;
       context.logger.error(`storage: cannot read ${segment.path}: ${describeError(error)}`);
-      if (++this.failures % READ_ATTEMPTS === 0) {
-        this.windowSegment = segment;
-        this.skipDamage(Math.min(length, SECTOR_BYTES));
-      }
-      return new Promise((resolve) => context.clock.after(RETRY_MS, resolve));
+      this.carefulUntil = Math.max(this.carefulUntil, start + length);
+      const skipBytes = Math.min(inSegment, this.bytesToSkip(inSector));
+      if (skipBytes === 0) return new Promise((resolve) => context.clock.after(RETRY_MS, resolve));
+      if (this.windowSegment !== segment) this.endDamage();
+      this.windowSegment = segment;
+      this.neededBytes = 0;
+      return this.skipDamage(skipBytes);
     }
+    this.supersededFrom = supersededFrom;
     this.windowSegment = segment;
     this.windowStart = start;
     this.windowEnd = start + length;
   }
 
-  /** Calls `visit` at each record before position `end`, until it returns false. */
+  /** For recovery. Calls `visit` at each record before position `end`, until it returns false. */
   async scan(visit: (page: Page, at: number) => boolean | void, end: number = this.log.tail.end): Promise<void> {
+    this.isRecovering = true;
     while (this.position < end) {
       if (!this.next()) await this.load();
       else if (this.position > end || visit(this.page, this.at) === false) break;
     }
     this.endDamage();
+  }
+
+  /** After a failed read. While writes fail too, the fault is the whole disk's, and what is on it may yet be read. */
+  private bytesToSkip(inSector: number): number {
+    const failures = ++this.failures;
+    if (!this.isRecovering) return failures % READ_ATTEMPTS === 0 && this.log.failure === undefined ? inSector : 0;
+    return failures < RECOVERY_ATTEMPTS
+      ? 0
+      : inSector + SECTOR_BYTES * Math.floor(2 ** (failures - RECOVERY_ATTEMPTS - 3));
   }
 
   private nextInWindow(): boolean {
@@ -109,7 +143,10 @@ export class Reader {
           this.page = window;
           this.at = at;
           this.position += this.neededBytes;
-          return true;
+          // A state record has the offset of the message after it.
+          if (recordOffset(window, at) - (recordKind(window, at) === MESSAGE ? 0 : 1) < this.supersededFrom)
+            return true;
+          continue;
         }
       }
       this.skipDamage(1);
@@ -128,12 +165,8 @@ export class Reader {
     const { damageStart, windowSegment: segment } = this;
     this.damageStart = -1;
     if (damageStart < 0 || segment === undefined) return;
-    const count = this.position - damageStart;
-    this.log.context.totals.damagedBytes += count;
-    this.log.context.logger.warn(
-      `storage: skipped ${count} damaged bytes at byte ${damageStart - segment.start} of ${segment.path}`,
-      'storage damage',
-    );
+    const end = Math.min(this.position, segment.start + segment.size);
+    this.log.context.damage.report(segment.path, damageStart - segment.start, end - damageStart);
   }
 
   private leaveDisk(): void {

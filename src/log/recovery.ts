@@ -1,13 +1,16 @@
 import { Message } from '../base/message.ts';
 import { matchesAny, type Topic } from '../base/topic.ts';
+import type { SavedBoot } from './boots.ts';
 import { LEASE, type SavedCounters } from './counters.ts';
 import type { Log } from './log.ts';
 import { MIN_MESSAGE_RECORD_BYTES, readMessageRecord } from './message-record.ts';
 import { Reader } from './reader.ts';
-import { MESSAGE, type Page, recordKind, recordOffset, STATE } from './record.ts';
+import { MESSAGE, type Page, recordKind, recordLength, recordOffset, STATE } from './record.ts';
 import { Repeats } from './repeats.ts';
 import { readState } from './state-record.ts';
 import { isFromElsewhere, type OffsetRange, type SavedChannel, type StreamState } from './stream-state.ts';
+
+const MAX_GAPS = 64;
 
 /**
  * A stream's state, replayed from its last whole state record. That is at the head of the last segment, so starting
@@ -19,13 +22,17 @@ import { isFromElsewhere, type OffsetRange, type SavedChannel, type StreamState 
  *   a damaged whole state                the replay starts in an earlier segment
  *   no counters at all                   a new series
  *   part of a batch                      the whole batch is void
- *   a record twice (after a failed sync) the second is skipped
+ *   a record twice (after a failed sync) the first, which may have holes around it, is skipped
  */
 export class Recovery {
   counters: SavedCounters | undefined;
   readonly channels = new Map<string, SavedChannel>();
   repeats = new Repeats();
   voids: OffsetRange[] = [];
+  gaps: OffsetRange[] = [];
+  boots: SavedBoot[] = [];
+  /** The position of the last whole state. */
+  wholeAt = 0;
   /** No offset from this one on was ever issued. */
   issuedBelow = 0;
   /** Whether something may be missing, such as a channel. */
@@ -49,20 +56,30 @@ export class Recovery {
 
   private async replay(position: number): Promise<void> {
     const reader = new Reader(this.log, position);
-    await reader.scan((page, at) => this.onRecord(page, at));
+    await reader.scan((page, at) => this.onRecord(page, at, reader.position - recordLength(page, at)));
     this.endBatch();
+    const foundBelow = this.issuedBelow;
     // Each segment's first offset is in its name, and so outlives even the loss of all its contents.
     const last = this.log.segments.at(-1);
     this.damaged = reader.damagedBytes > 0 || (last !== undefined && (!this.foundWhole || last.size === 0));
     this.issuedBelow = Math.max(this.issuedBelow, last?.firstOffset ?? 0, this.counters?.leaseEnd ?? 0);
-    if (!this.damaged) return;
-    this.issuedBelow += LEASE + Math.ceil(reader.damagedBytes / MIN_MESSAGE_RECORD_BYTES);
+    if (this.damaged) this.issuedBelow += LEASE + Math.ceil(reader.damagedBytes / MIN_MESSAGE_RECORD_BYTES);
+    if (this.issuedBelow > foundBelow) this.addGap(foundBelow, this.issuedBelow);
   }
 
-  private onRecord(page: Page, at: number): void {
+  /** Gaps serve only to count messages, so past the limit the oldest is joined to the next. */
+  private addGap(first: number, end: number): void {
+    const { gaps } = this;
+    gaps.push([first, end]);
+    if (gaps.length <= MAX_GAPS) return;
+    const [[oldFirst, oldEnd]] = gaps.splice(0, 1);
+    gaps[0][0] -= oldEnd - oldFirst;
+  }
+
+  private onRecord(page: Page, at: number, position: number): void {
     if (recordOffset(page, at) < this.issuedBelow) return;
     this.issuedBelow = recordOffset(page, at);
-    if (recordKind(page, at) === STATE) this.onState(readState(page, at) as StreamState);
+    if (recordKind(page, at) === STATE) this.onState(readState(page, at) as StreamState, position);
     if (recordKind(page, at) !== MESSAGE) return;
 
     const { message } = this;
@@ -76,13 +93,16 @@ export class Recovery {
     (this.batch ??= { range: [first, first + message.batchSize], found: 0 }).found++;
   }
 
-  private onState(state: StreamState): void {
+  private onState(state: StreamState, position: number): void {
     if (state.whole) {
       this.foundWhole = true;
       this.channels.clear();
       this.repeats = new Repeats(state.repeats);
       this.voids = state.voids ?? [];
+      this.gaps = state.gaps ?? [];
+      this.wholeAt = position;
     }
+    this.boots = state.boots ?? this.boots;
     this.counters = state.counters ?? this.counters;
     for (const channel of state.channels ?? []) this.channels.set(channel.name, channel);
     for (const name of state.removedChannels ?? []) this.channels.delete(name);

@@ -26,6 +26,10 @@ export class Repeats {
     if (this.scopes.size > MAX_SCOPES) this.scopes.delete(this.scopes.keys().next().value ?? scope);
   }
 
+  delete(scope: string, id: number): void {
+    this.scopes.get(scope)?.delete(id);
+  }
+
   save(): SavedRepeats {
     return [...this.scopes].map(([scope, ids]) => [scope, [...ids]]);
   }

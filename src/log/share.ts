@@ -1,16 +1,25 @@
 import { describeError } from '../base/errors.ts';
+import { Message } from '../base/message.ts';
 import type { LogContext } from './context.ts';
+import type { Segment } from './segments.ts';
 import type { Allowance, Stream } from './stream.ts';
 
 const MIN_SEGMENT_BYTES = 16 * 1024;
 const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
+/** Where there are several streams, the rest of the share is kept for the small ones, so that none can block them all. */
+const CROWDED = 3 / 4;
 
 /** One part of the quota, and the streams that live in it. They make room only at one another's cost. */
 export class Share implements Allowance {
   readonly streams = new Set<Stream>();
   maxBytes = 0;
-  isFull = false;
+  isTight = false;
   private tidying: Promise<void> | undefined;
+  private mustTidyAgain = false;
+  /** What a full disk needs to be given back, whatever the quota; and whether more than history may go for it. */
+  private owed = { bytes: 0, mayDrop: false };
+  /** The arrival of the last message of each segment that has been looked at. */
+  private readonly newest = new WeakMap<Segment, Message | undefined>();
 
   constructor(private readonly context: LogContext) {}
 
@@ -19,68 +28,123 @@ export class Share implements Allowance {
   }
 
   get usedBytes(): number {
-    return [...this.streams].reduce((sum, { log }) => sum + log.sizeBytes, 0);
+    let sum = 0;
+    for (const { log } of this.streams) sum += log.sizeBytes;
+    return sum;
+  }
+
+  isFullFor({ log }: Stream): boolean {
+    if (!this.isTight) return false;
+    const fairBytes = Math.max(this.segmentBytes, (this.maxBytes * (1 - CROWDED)) / this.streams.size);
+    return this.isOver() || (this.isCrowded() && log.sizeBytes > fairBytes);
   }
 
   tidy(): void {
+    this.mustTidyAgain = this.tidying !== undefined;
     this.tidying ??= this.removeSegments()
       .catch((error: unknown) => this.context.logger.error(`storage: cannot make room: ${describeError(error)}`))
-      .then(() => (this.tidying = undefined));
+      .then(() => {
+        this.tidying = undefined;
+        this.owed.bytes = 0;
+        if (this.mustTidyAgain) this.tidy();
+      });
+  }
+
+  /** Gives a full disk `bytes` back, if it can. Resolves to how many it could not. */
+  async giveBack(bytes: number, mayDrop: boolean): Promise<number> {
+    await this.settle();
+    const before = this.usedOnDisk();
+    this.owed = { bytes, mayDrop };
+    this.tidy();
+    await this.settle();
+    return Math.max(0, bytes - (before - this.usedOnDisk()));
   }
 
   async settle(): Promise<void> {
-    await this.tidying;
+    while (this.tidying !== undefined) await this.tidying;
+  }
+
+  private usedOnDisk(): number {
+    return [...this.streams].flatMap(({ log }) => log.segments).reduce((sum, { size }) => sum + size, 0);
+  }
+
+  /** Room is made a segment ahead, since it is looked for only when one starts. */
+  private isOver(): boolean {
+    return this.usedBytes > this.maxBytes - this.segmentBytes;
+  }
+
+  private isCrowded(): boolean {
+    return this.streams.size > 1 && this.usedBytes > this.maxBytes * CROWDED;
   }
 
   /** Delivered history goes first, oldest first; then, where its policy allows, the oldest of the largest stream. */
   private async removeSegments(): Promise<void> {
     for (;;) {
-      // Room is made a segment ahead, since it is looked for only when one starts.
-      const isOver = this.usedBytes > this.maxBytes - this.segmentBytes;
+      const { owed } = this;
       const streams = [...this.streams].filter(hasOldSegment);
-      const endMs = ({ log }: Stream): number => log.segments[1].firstWallMs;
       const history = streams
-        .filter((stream) => isDeliveredBefore(stream, stream.log.segments[1].firstOffset))
-        .sort((a, b) => endMs(a) - endMs(b))
+        .filter(isOldestDelivered)
+        .sort((a, b) => a.log.segments[1].firstWallMs - b.log.segments[1].firstWallMs)
         .at(0);
       const victim = streams
         .filter(({ policy }) => policy.whenFull === 'drop-oldest')
         .sort((a, b) => b.log.sizeBytes - a.log.sizeBytes)
         .at(0);
 
-      if (history !== undefined && (isOver || this.hasExpired(endMs(history)))) await history.log.removeOldest();
-      else if (victim !== undefined && isOver) await this.dropOldest(victim);
-      else return this.finish(isOver);
+      const isPressed = owed.bytes > 0 || this.isOver() || this.isCrowded();
+      // A cursor may be moved back while the age is looked up.
+      if (history !== undefined && (isPressed || ((await this.hasExpired(history)) && isOldestDelivered(history)))) {
+        owed.bytes -= history.log.segments[0].size;
+        await history.log.removeOldest();
+      } else if (victim !== undefined && (this.isOver() || (owed.bytes > 0 && owed.mayDrop))) {
+        owed.bytes -= victim.log.segments[0].size;
+        await this.dropOldest(victim, this.isOver() ? 'quota' : 'disk-full');
+      } else return this.finish();
     }
   }
 
-  private hasExpired(wallMs: number): boolean {
+  /** The wall clock only says when to look. A message's own age decides, which no step of the clock changes. */
+  private async hasExpired(stream: Stream): Promise<boolean> {
     const { clock, policy } = this.context;
-    return clock.isTrusted() && clock.wallMs() - wallMs > policy.historyMs;
+    const [oldest, next] = stream.log.segments;
+    if (clock.wallMs() - next.firstWallMs <= policy.historyMs) return false;
+    if (!this.newest.has(oldest)) {
+      let last: Message | undefined;
+      await stream.read(0).scan(({ bootId, monotonicMs, wallMs, clockTrusted }) => {
+        last = Object.assign(last ?? new Message(), { bootId, monotonicMs, wallMs, clockTrusted });
+      }, next.firstOffset);
+      this.newest.set(oldest, last);
+    }
+    return (this.newest.get(oldest)?.ageMs(clock) ?? Infinity) > policy.historyMs;
   }
 
-  private async dropOldest(stream: Stream): Promise<void> {
+  private async dropOldest(stream: Stream, reason: 'quota' | 'disk-full'): Promise<void> {
     await stream.read(0).scan((message) => {
-      for (const channel of stream.takersOf(message.topic)) channel.lose(message, 'quota');
+      for (const channel of stream.takersOf(message.topic)) channel.lose(message, reason);
     }, stream.log.segments[1].firstOffset);
     await stream.log.removeOldest();
-    const advice = 'Raise storage.max_size, or mend what keeps them from being delivered.';
-    this.context.logger.warn(`storage: ${stream.log.folder} is full, so its oldest messages are dropped. ${advice}`);
+    const [what, fix] = reason === 'quota' ? ['its quota', 'Raise storage.max_size'] : ['the disk', 'Free some space'];
+    const advice = `${fix}, or mend what keeps them from being delivered.`;
+    this.context.logger.warn(`storage: ${what} is full, so ${stream.log.folder} drops its oldest messages. ${advice}`);
   }
 
-  private finish(isOver: boolean): void {
-    this.isFull = isOver;
-    if (!isOver) return;
+  private finish(): void {
+    this.isTight = this.isOver() || this.isCrowded();
+    if (!this.isTight) return;
     // A segment that is still being written cannot be removed, even when all of it has been delivered.
     for (const stream of this.streams) {
-      const isLarge = stream.log.segmentBytes > this.segmentBytes / 2;
-      if (isLarge && isDeliveredBefore(stream, stream.nextOffset)) stream.startSegment();
+      const isWorthIt = stream.bodyBytes > this.segmentBytes / 2 / this.streams.size;
+      if (isWorthIt && isDeliveredBefore(stream, stream.nextOffset)) stream.startSegment();
     }
   }
 }
 
 function hasOldSegment({ log, neededFrom }: Stream): boolean {
   return log.segments.length > 1 && log.segments[1].start <= neededFrom;
+}
+
+function isOldestDelivered(stream: Stream): boolean {
+  return isDeliveredBefore(stream, stream.log.segments[1].firstOffset);
 }
 
 function isDeliveredBefore({ channels, policy }: Stream, offset: number): boolean {

@@ -1,6 +1,8 @@
 import { every, type Timer } from '../base/clock.ts';
+import { describeError } from '../base/errors.ts';
 import type { StorageConfig } from './config.ts';
 import type { LogContext, Surroundings } from './context.ts';
+import { Damage } from './damage.ts';
 import { Share } from './share.ts';
 import { Store } from './store.ts';
 import { Stream, type StreamPolicy } from './stream.ts';
@@ -12,6 +14,10 @@ const STORE_FRACTION = 0.02;
 const MAX_STORE_BYTES = 64 * 2 ** 20;
 const MIN_STORE_BYTES = 256 * 1024;
 const HISTORY_CHECK_MS = 3600_000;
+/** A full disk is given back this much more than is waiting, for the file system's own needs. */
+const SPARE_BYTES = 32 * 1024;
+/** If dropping messages this often has not let one write through, something else is taking the room. */
+const MAX_FRUITLESS_DROPS = 3;
 
 export type ShareName = keyof typeof FRACTIONS;
 
@@ -22,13 +28,22 @@ export class Storage {
   private readonly shares = new Map<ShareName, Share>();
   private readonly stores = new Set<Store<unknown>>();
   private readonly historyTimer: Timer;
+  private readonly damage: Damage;
+  private makingRoom: Promise<void> | undefined;
+  private drops = { count: 0, atSyncs: 0 };
 
   constructor(surroundings: Surroundings, config: StorageConfig, quotaBytes: number) {
+    const totals = { appends: 0, bytesWritten: 0, syncs: 0, damagedBytes: 0 };
+    this.damage = new Damage(surroundings, totals);
     this.context = {
       ...surroundings,
       policy: { syncIntervalMs: 0, historyMs: 0 },
-      totals: { appends: 0, bytesWritten: 0, syncs: 0, damagedBytes: 0 },
+      totals,
       unsynced: new Set(),
+      damage: this.damage,
+      onDiskFull: (bytes) => {
+        this.makingRoom ??= this.makeRoom(bytes + SPARE_BYTES).then(() => (this.makingRoom = undefined));
+      },
     };
     this.configure(config, quotaBytes);
     this.historyTimer = every(surroundings.clock, HISTORY_CHECK_MS, () => this.shares.forEach((share) => share.tidy()));
@@ -42,6 +57,16 @@ export class Storage {
   get usedBytes(): number {
     const sizes = [...this.shares.values()].map((share) => share.usedBytes);
     return [...sizes, ...[...this.stores].map(({ log }) => log.sizeBytes)].reduce((sum, size) => sum + size, 0);
+  }
+
+  /** Why something cannot be written, for as long as it cannot. */
+  get failure(): string | undefined {
+    const log = [...this.context.unsynced].find(({ failure }) => failure !== undefined);
+    return log && `cannot write ${log.folder}: ${describeError(log.failure)}`;
+  }
+
+  shareBytes(name: ShareName): number {
+    return Math.floor(this.quotaBytes * FRACTIONS[name]);
   }
 
   configure(config: StorageConfig, quotaBytes: number): void {
@@ -59,14 +84,19 @@ export class Storage {
     return stream;
   }
 
-  /** Closes a stream and deletes all that it holds. */
-  async removeStream(stream: Stream): Promise<void> {
+  /** It can be opened again. Until then it does not count against its share. */
+  async closeStream(stream: Stream): Promise<void> {
     const share = [...this.shares.values()].find(({ streams }) => streams.has(stream));
     share?.streams.delete(stream);
     await share?.settle();
     await stream.close();
-    await this.context.disk.remove(stream.log.folder);
     share?.tidy();
+  }
+
+  /** Closes a stream and deletes all that it holds. */
+  async removeStream(stream: Stream): Promise<void> {
+    await this.closeStream(stream);
+    await this.context.disk.remove(stream.log.folder);
   }
 
   async openStore<Value>(folder: string): Promise<Store<Value>> {
@@ -108,11 +138,20 @@ export class Storage {
     for (const share of shares) share.streams.clear();
     await Promise.all(shares.map((share) => share.settle()));
     await Promise.all([...streams, ...this.stores].map((log) => log.close()));
+    await this.damage.settle();
+  }
+
+  /** The disk filled before the quota did. History of any kind goes first; then the journal follows `when_full`. */
+  private async makeRoom(bytes: number): Promise<void> {
+    for (const share of this.shares.values()) if (bytes > 0) bytes = await share.giveBack(bytes, false);
+    const { syncs } = this.context.totals;
+    this.drops = { count: syncs === this.drops.atSyncs ? this.drops.count + 1 : 1, atSyncs: syncs };
+    if (bytes > 0 && this.drops.count <= MAX_FRUITLESS_DROPS) await this.shares.get('journal')?.giveBack(bytes, true);
   }
 
   private share(name: ShareName): Share {
     const share = this.shares.get(name) ?? new Share(this.context);
-    share.maxBytes = Math.floor(this.quotaBytes * FRACTIONS[name]);
+    share.maxBytes = this.shareBytes(name);
     this.shares.set(name, share);
     return share;
   }

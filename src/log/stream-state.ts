@@ -1,4 +1,5 @@
 import type { Message } from '../base/message.ts';
+import type { SavedBoot } from './boots.ts';
 import type { SavedCounters } from './counters.ts';
 import type { SavedRepeats } from './repeats.ts';
 
@@ -34,6 +35,9 @@ export interface StreamState {
   repeats?: SavedRepeats;
   /** Batches that a crash left incomplete. Readers skip them. */
   voids?: OffsetRange[];
+  /** Offsets that recovery jumped over, which no message has. */
+  gaps?: OffsetRange[];
+  boots?: SavedBoot[];
 }
 
 export function isFromElsewhere({ origin }: Selection, message: Message): boolean {

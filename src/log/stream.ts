@@ -1,6 +1,7 @@
 import type { Timer } from '../base/clock.ts';
 import { BARE, Message } from '../base/message.ts';
 import { matchesAny, type Topic } from '../base/topic.ts';
+import { Boots } from './boots.ts';
 import { Channel, type ChannelSource } from './channel.ts';
 import type { LogContext } from './context.ts';
 import { Counters, LEASE, type SavedCounters } from './counters.ts';
@@ -17,8 +18,10 @@ import { isFromElsewhere, type OffsetRange, type Selection, type StreamState } f
 /** The part of the quota that a stream lives in. */
 export interface Allowance {
   readonly segmentBytes: number;
+  /** Whether it may be full for some stream, so that what has been delivered should go at once. */
+  readonly isTight: boolean;
   /** Whether it is used up by messages that may not be dropped. */
-  readonly isFull: boolean;
+  isFullFor(stream: Stream): boolean;
   /** Removes what need not or cannot be kept. */
   tidy(): void;
 }
@@ -33,13 +36,17 @@ export interface StreamPolicy {
 export class Stream implements ChannelSource {
   readonly channels = new Map<string, Channel>();
   readonly repeats: Repeats;
+  readonly boots: Boots;
   voids: OffsetRange[];
   /** Whether damage may have taken a channel with it. One that is opened anew should then start at the oldest message. */
   readonly wasDamaged: boolean;
   /** The position of the last whole state that is synced. Recovery needs all from there on. */
-  neededFrom = 0;
+  neededFrom: number;
 
   private readonly counters: Counters;
+  private gaps: OffsetRange[];
+  /** The size of the whole state that the open segment starts with. */
+  private headBytes = 0;
   private routes = new WeakMap<Topic, { takers: Channel[]; device: string }>();
   private readonly moved = new Set<Channel>();
   /** Leases that are in the tail but not yet synced, oldest first. */
@@ -60,6 +67,12 @@ export class Stream implements ChannelSource {
     this.counters.restore(recovery.counters, recovery.issuedBelow);
     this.repeats = recovery.repeats;
     this.voids = recovery.voids;
+    this.gaps = recovery.gaps;
+    this.neededFrom = recovery.wholeAt;
+    this.boots = new Boots(log.context.clock, recovery.boots, () => {
+      appendState(log, { boots: this.boots.save() }, this.nextOffset);
+      log.sync();
+    });
     this.wasDamaged = recovery.damaged;
     for (const saved of recovery.channels.values()) this.channels.set(saved.name, new Channel(this, saved));
     for (const { name, cursor, uncounted } of recovery.channels.values()) {
@@ -85,28 +98,53 @@ export class Stream implements ChannelSource {
     return this.log.segments.at(0)?.firstOffset ?? 0;
   }
 
+  /** How many messages are kept, counting any that damage took. */
+  get depth(): number {
+    const { firstOffset, nextOffset } = this;
+    const unused = [...this.gaps, ...this.voids].map(([first, end]) => Math.max(0, end - Math.max(first, firstOffset)));
+    return Math.max(
+      0,
+      unused.reduce((depth, count) => depth - count, nextOffset - firstOffset),
+    );
+  }
+
+  /** What the open segment holds besides its head. */
+  get bodyBytes(): number {
+    return this.log.segmentBytes - this.headBytes;
+  }
+
   /** Whether `append` must not be called for now. */
   isFull(): boolean {
-    return this.policy.whenFull === 'refuse' && (this.allowance.isFull || this.log.isTailFull());
+    return this.policy.whenFull === 'refuse' && (this.allowance.isFullFor(this) || this.log.isTailFull());
   }
 
   /** Stores a message that has been stamped, and sets its `offset`; on a reading, also its `series` and `seq`. */
   append(message: Message): void {
+    this.store(message, message.form !== BARE);
+  }
+
+  /** Stores a message from another stream. A reading keeps its `series` and `seq`. */
+  appendCopy(message: Message): void {
+    this.store(message, false);
+  }
+
+  private store(message: Message, isNewReading: boolean): void {
     const { log, counters } = this;
     if (message.batchIndex === 0) {
       while (log.isTailFull()) this.abandonOldest();
-      if (log.segmentBytes >= this.allowance.segmentBytes) this.startSegment();
+      if (this.bodyBytes >= this.allowance.segmentBytes) this.startSegment();
+      if (counters.isLeaseDue()) this.saveCounters({}, LEASE);
+      if (!message.clockTrusted) this.boots.onUntrusted(message.bootId);
     }
-    if (counters.isLeaseDue()) this.saveCounters({}, LEASE);
 
     const { takers, device } = this.routeOf(message.topic);
     message.offset = counters.takeOffset();
-    if (message.form !== BARE) {
+    if (isNewReading) {
       message.series = counters.series;
       message.seq = counters.takeSeq(device);
     }
     const block = log.claim(messageRecordBound(message));
-    log.commit(block, writeMessageRecord(message, block, block.length));
+    log.commit(block, writeMessageRecord(message, block, block.length), message.batchIndex < message.batchSize - 1);
 
     if (message.repeatScope !== '') this.repeats.add(message.repeatScope, message.repeatId);
     for (const channel of takers) if (isFromElsewhere(channel.selection, message)) channel.accepted++;
@@ -157,13 +195,17 @@ export class Stream implements ChannelSource {
   /** The offset of the first message that arrived at or after `wallMs`. */
   async offsetAt(wallMs: number): Promise<number> {
     const { segments } = this.log;
-    const after = searchSegments(segments, ({ firstWallMs }) => firstWallMs >= wallMs);
     let found = this.nextOffset;
-    await this.read(after > 0 ? segments[after - 1].firstOffset : 0).scan((message) => {
-      if (message.wallMs >= wallMs) found = message.offset;
-      return message.wallMs < wallMs;
-    }, found);
-    return found;
+    // A segment's name has the time as it was then, which may since have been corrected: so look back until it is too early.
+    for (let index = searchSegments(segments, ({ firstWallMs }) => firstWallMs >= wallMs) - 1; ; index--) {
+      let isEarlyEnough = index <= 0;
+      await this.read(index > 0 ? (segments.at(index)?.firstOffset ?? 0) : 0).scan((message) => {
+        if (message.wallMs >= wallMs) found = message.offset;
+        else isEarlyEnough = true;
+        return message.wallMs < wallMs;
+      }, found);
+      if (isEarlyEnough) return found;
+    }
   }
 
   takersOf(topic: Topic): readonly Channel[] {
@@ -180,12 +222,19 @@ export class Stream implements ChannelSource {
     this.log.startSegment();
     this.lostState = false;
     this.voids = this.voids.filter(([, end]) => end > this.firstOffset);
+    this.gaps = this.gaps.filter(([, end]) => end > this.firstOffset);
+    const { voids, gaps } = this;
     const channels = [...this.channels.values()].map((channel) => channel.save());
     this.moved.clear();
-    this.saveCounters({ whole: true, channels, repeats: this.repeats.save(), voids: this.voids }, LEASE);
+    this.saveCounters(
+      { whole: true, channels, repeats: this.repeats.save(), voids, gaps, boots: this.boots.save() },
+      LEASE,
+    );
+    this.headBytes = this.log.segmentBytes;
   }
 
   async close(): Promise<void> {
+    this.boots.close();
     this.saveChannels();
     this.saveCounters({}, 0);
     for (const channel of this.channels.values()) channel.close();
@@ -249,7 +298,7 @@ export class Stream implements ChannelSource {
       this.saveChannels();
       if (log.writer.synced < position && !channels.every((channel) => channel.isDoneBefore(offset))) log.sync();
       if (log.writer.synced < log.tail.end && channels.some(({ pending }) => pending > 0)) this.startTicker();
-      if (this.allowance.isFull) this.allowance.tidy();
+      if (this.allowance.isTight) this.allowance.tidy();
     });
   }
 
@@ -263,6 +312,7 @@ export class Stream implements ChannelSource {
     for (let at = 0; at < block.length; at += recordLength(block, at)) {
       if (recordKind(block, at) !== MESSAGE || block.start + at < this.log.writer.synced) continue;
       readMessageRecord(block, at, this.log.context.topics, message);
+      this.repeats.delete(message.repeatScope, message.repeatId);
       for (const channel of this.takersOf(message.topic)) channel.miss(message, 'disk-failed');
     }
   }

@@ -1,6 +1,6 @@
 import type { Timer } from '../base/clock.ts';
 import type { DiskFile } from '../base/disk.ts';
-import { describeError } from '../base/errors.ts';
+import { describeError, errorCode } from '../base/errors.ts';
 import { Queue } from '../base/queue.ts';
 import type { LogContext } from './context.ts';
 import { recordOffset, recordWallMs } from './record.ts';
@@ -29,7 +29,7 @@ function withoutFirstBytes(pieces: Uint8Array[], count: number): Uint8Array[] {
  * keep new records from the operating system.
  *
  * After any failure the file is given up, since a failed sync may have thrown its pages away while reporting them clean.
- * All that was not synced is written again to a new segment; readers skip the repeats by their offsets.
+ * All that was not synced is written again to a new segment; readers know by its name what it supersedes.
  */
 export class Writer {
   /** Positions, always between records: `synced <= written <= tail.end`. */
@@ -49,6 +49,8 @@ export class Writer {
   private syncing: Promise<void> | undefined;
   private recovering: Promise<void> | undefined;
   private retry: Timer | undefined;
+  /** A file of which nothing was synced. Until its records are safe elsewhere, it is what a crash would leave. */
+  private leftover: string | undefined;
   private closed = false;
 
   constructor(private readonly log: WriterTarget) {
@@ -95,6 +97,9 @@ export class Writer {
     this.failure = error instanceof Error ? error : new Error(String(error));
     this.recovering ??= this.giveUpFile().then(() => {
       this.recovering = undefined;
+      const isFull = errorCode(error) === 'ENOSPC' || errorCode(error) === 'EDQUOT';
+      if (isFull && !this.closed)
+        this.log.context.onDiskFull(this.log.tail.end - Math.max(this.synced, this.log.tail.start));
       if (!this.closed) this.retry ??= this.log.context.clock.after(RETRY_MS, () => this.tryAgain());
     });
     while (this.waiters.length > 0) this.waiters.shift()?.done(false);
@@ -180,7 +185,6 @@ export class Writer {
 
   private startSync(file: DiskFile): Promise<void> {
     const position = this.written;
-    this.log.context.totals.syncs++;
     return (this.syncing = file.sync().then(
       () => {
         this.syncing = undefined;
@@ -195,11 +199,13 @@ export class Writer {
 
   private onSynced(position: number): void {
     const { context, folder } = this.log;
+    context.totals.syncs++;
     this.synced = position;
     this.progressMs = context.clock.monotonicMs();
     if (this.failure !== undefined && !this.isResting()) {
       this.failure = undefined;
       context.logger.info(`storage: ${folder} is being written again`);
+      void this.replaceLeftover(undefined);
     }
     this.log.onSynced();
     while ((this.waiters.at(0)?.position ?? Infinity) <= position) this.waiters.shift()?.done(true);
@@ -215,9 +221,19 @@ export class Writer {
     if (segment === undefined) return;
     const heldRecords = segment.size > 0;
     segment.size = this.synced - segment.start;
-    if (heldRecords) return;
+    if (segment.size > 0) return;
     this.log.segments.pop();
-    await this.log.context.disk.remove(segment.path).catch(() => {}); // If it stays, it costs only space.
+    await (heldRecords ? this.replaceLeftover(segment.path) : this.remove(segment.path));
+  }
+
+  private async replaceLeftover(path: string | undefined): Promise<void> {
+    const old = this.leftover;
+    this.leftover = path;
+    if (old !== undefined) await this.remove(old);
+  }
+
+  private async remove(path: string): Promise<void> {
+    await this.log.context.disk.remove(path).catch(() => {}); // If it stays, it costs only space.
   }
 
   private async closeFile(): Promise<void> {

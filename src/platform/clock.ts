@@ -1,17 +1,22 @@
-import { existsSync } from 'node:fs';
 import type { Clock, Timer } from '../base/clock.ts';
+import { isClockSet } from './clock-trust.ts';
 import { readFact } from './facts.ts';
 
 /** Node fires a longer timer at once. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 const TRUST_CHECK_MS = 1000;
+/** NTP slews a clock by far less than this between two checks. */
+const STEP_MS = 2000;
 
 export class SystemClock implements Clock {
-  readonly bootId = parseInt(readFact('/proc/sys/kernel/random/boot_id')?.slice(0, 8) ?? '0', 16);
+  /** Where the kernel does not say, each process counts as a boot, so that no two boots are taken for one. */
+  readonly bootId =
+    parseInt(readFact('/proc/sys/kernel/random/boot_id')?.slice(0, 8) ?? '', 16) || Math.floor(Math.random() * 2 ** 32);
   /** Makes `performance.now` count from boot, as the reader thread does. */
   private readonly startMs = Number(process.hrtime.bigint()) / 1e6 - performance.now();
   private trusted = false;
-  private trustCheckedMs = -Infinity;
+  private checked = { atMs: -Infinity, offsetMs: this.wallMs() - this.monotonicMs() };
+  private kernelErrorUs = (): number => -1;
 
   monotonicMs(): number {
     return this.startMs + performance.now();
@@ -21,13 +26,21 @@ export class SystemClock implements Clock {
     return Date.now();
   }
 
-  /** Where systemd-timesyncd runs, the clock is trusted once it has been set. */
+  /** Gives it the kernel's bound on the clock's error, which Node cannot read. */
+  askKernel(errorUs: () => number): void {
+    this.kernelErrorUs = errorUs;
+    this.checked.atMs = -Infinity;
+  }
+
+  /** Once it is trusted it stays so: a clock that was set drifts by seconds a day, not by days. */
   isTrusted(): boolean {
-    if (!this.trusted && this.monotonicMs() - this.trustCheckedMs > TRUST_CHECK_MS) {
-      this.trustCheckedMs = this.monotonicMs();
-      this.trusted = !existsSync('/run/systemd/timesync') || existsSync('/run/systemd/timesync/synchronized');
-    }
-    return this.trusted;
+    if (this.trusted) return true;
+    const atMs = this.monotonicMs();
+    if (atMs - this.checked.atMs < TRUST_CHECK_MS) return false;
+    const wallMs = this.wallMs();
+    const hasStepped = Math.abs(wallMs - atMs - this.checked.offsetMs) > STEP_MS;
+    this.checked = { atMs, offsetMs: wallMs - atMs };
+    return (this.trusted = isClockSet({ wallMs, hasStepped, kernelErrorUs: this.kernelErrorUs() }));
   }
 
   after(delayMs: number, action: () => void): Timer {

@@ -1,9 +1,12 @@
-import { accessSync, constants, mkdirSync, realpathSync, statfsSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, mkdirSync, realpathSync, statfsSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { userInfo } from 'node:os';
+import { dirname } from 'node:path';
 import { describeError, errorCode, UserError } from '../base/errors.ts';
 import { isAnswering } from './control.ts';
 import { readFact } from './facts.ts';
+
+const PASSING_FAULTS = ['EROFS', 'ENOSPC', 'EDQUOT', 'EIO'];
 
 /** The folder that one gateway keeps everything in. */
 export interface DataFolder {
@@ -20,28 +23,35 @@ export async function claimDataFolder(path: string): Promise<DataFolder> {
     mkdirSync(path, { recursive: true, mode: 0o750 });
     accessSync(path, constants.W_OK | constants.X_OK);
   } catch (error) {
+    // A card that is full, failing or mounted read-only may come right, and live readings can flow until it does.
+    if (PASSING_FAULTS.includes(errorCode(error) ?? '')) return lock(path);
     const fix = `Make it a folder that ${userName()} can write to, or choose another with --data or data_dir.`;
     throw new UserError(`cannot write to the data folder ${path}: ${describeError(error)}. ${fix}`);
   }
+  return lock(path);
+}
 
+async function lock(path: string): Promise<DataFolder> {
+  let nearest = path;
+  while (!existsSync(nearest)) nearest = dirname(nearest);
   // A name in the abstract socket space is a lock that dies with its owner. It does not reach across network
   // namespaces, as the control socket does; so ask that too.
-  const { dev, ino } = statSync(path);
-  const lock = createServer((socket) => socket.destroy());
+  const { dev, ino } = statSync(nearest);
+  const server = createServer((socket) => socket.destroy());
   const isTaken = await new Promise<boolean>((resolve) => {
-    lock.once('error', (error) => resolve(errorCode(error) === 'EADDRINUSE'));
-    lock.listen(`\0ferrule-${dev}-${ino}`, () => resolve(false));
+    server.once('error', (error) => resolve(errorCode(error) === 'EADDRINUSE'));
+    server.listen(`\0ferrule-${dev}-${ino}${path.slice(nearest.length).slice(-60)}`, () => resolve(false));
   });
   if (isTaken || (await isAnswering(path))) {
-    lock.close();
+    server.close();
     throw new UserError(`another Ferrule is using the data folder ${path}. Stop it, or choose another with --data.`);
   }
-  const { blocks, bsize } = statfsSync(path);
+  const { blocks, bsize } = statfsSync(nearest);
   return {
     path,
     fileSystemBytes: blocks * bsize,
-    isInMemory: isInMemory(realpathSync(path)),
-    release: () => lock.close(),
+    isInMemory: isInMemory(realpathSync(nearest)),
+    release: () => server.close(),
   };
 }
 
@@ -54,7 +64,7 @@ function userName(): string {
 }
 
 /** True on tmpfs, and on an overlay whose upper layer is tmpfs, which is how Raspberry Pi OS makes a card read-only. */
-function isInMemory(path: string, depth = 0): boolean {
+export function isInMemory(path: string, depth = 0): boolean {
   const mounts = (readFact('/proc/self/mounts') ?? '').split('\n').map((line) => line.split(' '));
   const holds = (point = ''): boolean => `${path}/`.startsWith(`${point.replaceAll('\\040', ' ')}/`.replace('//', '/'));
   const [, , type, options] =

@@ -2,7 +2,7 @@ import { close, fdatasync, fsync, mkdir, open, read, readdirSync, rm, statSync, 
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Disk, DiskEntry, DiskFile } from '../base/disk.ts';
-import { errorCode } from '../base/errors.ts';
+import { describeError, errorCode, UserError } from '../base/errors.ts';
 
 const fs = {
   close: promisify(close),
@@ -48,6 +48,15 @@ class SystemFile implements DiskFile {
   }
 }
 
+/** A file whose inode is damaged counts as empty. */
+function sizeOf(path: string): number {
+  try {
+    return statSync(path).size;
+  } catch {
+    return 0;
+  }
+}
+
 /** The real data folder. */
 export class SystemDisk implements Disk {
   constructor(private readonly root: string) {}
@@ -56,10 +65,13 @@ export class SystemDisk implements Disk {
   async list(folder: string): Promise<DiskEntry[]> {
     const path = join(this.root, folder);
     try {
-      return readdirSync(path).map((name) => ({ name, size: statSync(join(path, name)).size }));
+      return readdirSync(path).map((name) => ({ name, size: sizeOf(join(path, name)) }));
     } catch (error) {
       if (errorCode(error) === 'ENOENT') return [];
-      throw error;
+      // To go on would be to write beside files that cannot be seen, and to issue their offsets again.
+      throw new UserError(
+        `cannot list ${path}: ${describeError(error)}. Check the disk and the folder, or move it away.`,
+      );
     }
   }
 
