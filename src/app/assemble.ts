@@ -16,7 +16,7 @@ import type { Services } from './services.ts';
 /** The gateway's parts. They start in this order and stop in reverse, so whatever takes messages outlasts their sources. */
 export function assemble(services: Services, gateway: GatewayView): Part[] {
   const devices = devicesPart(services);
-  const upstreams = upstreamsPart(services);
+  const upstreams = upstreamsPart(services, gateway);
   return [
     storagePart(services),
     accessPart(services),

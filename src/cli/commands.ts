@@ -47,4 +47,9 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     summary: "Free a device's port, such as to flash the board, until COMMAND ends or you press Enter.",
     load: () => import('./release.ts'),
   },
+  upstream: {
+    usage: 'refused|retry|discard|skip|replay|forget [NAME] [--since TIME] [--json]',
+    summary: 'List and retry the messages that a cloud refused, or send it history again.',
+    load: () => import('./upstream.ts'),
+  },
 };

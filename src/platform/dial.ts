@@ -1,34 +1,109 @@
-import { connect, isIP, type Socket } from 'node:net';
+import { connect, isIP, type LookupFunction, type Socket } from 'node:net';
 import type { Transport } from './connection.ts';
 import { SocketTransport } from './socket-transport.ts';
 
-/** The texts of the files, in PEM. */
 export interface ClientTls {
+  /** The texts of the files, in PEM. */
   ca?: string;
   cert?: string;
   key?: string;
+  alpn?: string;
 }
 
 export interface Destination {
   host: string;
   port: number;
   tls: ClientTls | undefined;
+  /** With a path, MQTT's WebSocket is opened there. */
+  webSocketPath?: string;
+  /** For all the steps together. */
+  timeoutMs: number;
+  /** In place of the system's resolver. */
+  lookup?: LookupFunction;
 }
 
-const CONNECT_TIMEOUT_MS = 30_000;
+export type DialStep = 'tcp' | 'tls' | 'websocket';
+
+export interface ByteCounts {
+  readonly bytesRead: number;
+  readonly bytesWritten: number;
+}
+
+export interface DialWatcher {
+  /** Given the counts of the socket beneath TLS or a WebSocket, which include their handshakes and framing. */
+  onSocket?(counts: ByteCounts): void;
+  /** Called after each step that succeeds. */
+  onStep?(step: DialStep, detail: string): void;
+}
+
 /** Node allows each of a host's addresses only 250 ms, which a mobile link often needs more than. */
 const PER_ADDRESS_TIMEOUT_MS = 5000;
+const MAX_WEBSOCKET_MESSAGE_BYTES = 16 * 2 ** 20;
+
+function reached(emitter: NodeJS.EventEmitter, event: string): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    emitter.once(event, resolve).on('error', reject);
+    emitter.once('close', () => reject(new Error('the other side closed the connection')));
+  });
+}
+
+/** Of the failures of a host's addresses, one that is not just a family that this network lacks. */
+function mostTelling(error: unknown): unknown {
+  if (!(error instanceof AggregateError)) return error;
+  const errors = error.errors as NodeJS.ErrnoException[];
+  return errors.find(({ code }) => code !== 'ENETUNREACH' && code !== 'EADDRNOTAVAIL') ?? errors[0];
+}
+
+async function secure(tcp: Socket, host: string, { alpn, ...files }: ClientTls, watcher: DialWatcher): Promise<Socket> {
+  const tls = await import('node:tls');
+  const servername = isIP(host) === 0 ? host : undefined;
+  const ALPNProtocols = alpn === undefined ? undefined : [alpn];
+  const socket = tls.connect({ ...files, socket: tcp, host, servername, ALPNProtocols, rejectUnauthorized: true });
+  await reached(socket, 'secureConnect');
+  watcher.onStep?.(
+    'tls',
+    `${socket.getProtocol()}, with a certificate valid until ${socket.getPeerCertificate().valid_to}`,
+  );
+  return socket;
+}
+
+async function upgrade(socket: Socket, destination: Destination, watcher: DialWatcher): Promise<Transport> {
+  const [{ WebSocket }, { WebSocketTransport }] = await Promise.all([import('ws'), import('./websocket.ts')]);
+  const { host, port, tls, webSocketPath } = destination;
+  const url = `${tls ? 'wss' : 'ws'}://${isIP(host) === 6 ? `[${host}]` : host}:${port}${webSocketPath}`;
+  const options = { createConnection: () => socket, perMessageDeflate: false, maxPayload: MAX_WEBSOCKET_MESSAGE_BYTES };
+  const webSocket = new WebSocket(url, 'mqtt', options);
+  socket.resume();
+  await reached(webSocket, 'open');
+  watcher.onStep?.('websocket', 'the WebSocket is open');
+  return new WebSocketTransport(webSocket, host);
+}
 
 /** Connects, and over TLS always verifies the certificate. */
-export async function dial({ host, port, tls }: Destination): Promise<Transport> {
-  const options = { host, port, autoSelectFamily: true, autoSelectFamilyAttemptTimeout: PER_ADDRESS_TIMEOUT_MS };
-  const servername = isIP(host) === 0 ? host : undefined;
-  const socket: Socket = tls
-    ? (await import('node:tls')).connect({ ...options, ...tls, servername, rejectUnauthorized: true })
-    : connect(options).pause();
-  const timeout = setTimeout(() => socket.destroy(new Error('timed out')), CONNECT_TIMEOUT_MS);
-  await new Promise((resolve, reject) =>
-    socket.once(tls ? 'secureConnect' : 'connect', resolve).on('error', reject),
-  ).finally(() => clearTimeout(timeout));
-  return new SocketTransport(socket.setNoDelay());
+export async function dial(destination: Destination, watcher: DialWatcher = {}): Promise<Transport> {
+  const { host, port, tls, webSocketPath, timeoutMs, lookup } = destination;
+  const options = { autoSelectFamily: true, autoSelectFamilyAttemptTimeout: PER_ADDRESS_TIMEOUT_MS };
+  const tcp = connect({ ...options, host, port, lookup }).pause();
+  if (tls !== undefined || webSocketPath !== undefined) watcher.onSocket?.(tcp);
+
+  async function climb(): Promise<Transport> {
+    await reached(tcp, 'connect');
+    watcher.onStep?.('tcp', `connected to ${tcp.remoteAddress}, port ${port}`);
+    tcp.setNoDelay();
+    const socket = tls === undefined ? tcp : await secure(tcp, host, tls, watcher);
+    return webSocketPath === undefined ? new SocketTransport(socket) : upgrade(socket, destination, watcher);
+  }
+
+  let timeout: NodeJS.Timeout | undefined;
+  const timedOut = new Promise<never>((_, reject) => {
+    timeout = setTimeout(reject, Math.min(timeoutMs, 2 ** 31 - 1), Object.assign(new Error(), { code: 'ETIMEDOUT' }));
+  });
+  try {
+    return await Promise.race([climb(), timedOut]);
+  } catch (error) {
+    tcp.destroy();
+    throw mostTelling(error);
+  } finally {
+    clearTimeout(timeout);
+  }
 }

@@ -1,63 +1,204 @@
 import * as v from 'valibot';
 import {
   checkedText,
+  duration,
   type FileSettings,
   filter,
+  flag,
+  integer,
   interval,
+  keyword,
   list,
   name,
+  parseDuration,
+  parseSize,
   type Setting,
+  setting,
+  size,
   table,
   text,
+  topic,
 } from '../base/settings.ts';
-import { topicProblem } from '../base/topic.ts';
+import { overlap, topicProblem } from '../base/topic.ts';
+import { placeholderProblem, placeholdersIn } from './placeholders.ts';
+import { PRESET_NAMES, PRESETS } from './presets.ts';
 
-/** An `[[upstream]]` table. */
-export interface UpstreamConfig {
-  name: string;
-  url: string[];
-  prefix: string;
-  out: string[];
-  in: string[];
-  client_id?: string;
-  username?: string;
-  password?: string;
-  /** These four hold the text of the file that they name. */
-  password_file?: string;
-  ca?: string;
-  cert?: string;
-  key?: string;
-  keep_alive: number;
-  reconnect_max: number;
+/** An in-flight message is only a ticket, so a wide window costs little. A power of two, below the 65,535 packet ids. */
+export const MAX_IN_FLIGHT = 8192;
+
+/** At most `amount` messages or bytes in any `windowMs`. */
+export interface Rate {
+  unit: 'messages' | 'bytes';
+  amount: number;
+  windowMs: number;
+}
+
+function isUrl(value: string): boolean {
+  try {
+    const { username, password } = new URL(value);
+    decodeURIComponent(username + password);
+    return /^(mqtts?|wss?):\/\/[^/]/i.test(value);
+  } catch {
+    return false;
+  }
 }
 
 /** The message leaves the URL out, since it may hold a password. */
 const url = v.pipe(
   text,
-  v.check(
-    (value) => /^mqtts?:\/\/[^/]/i.test(value) && URL.canParse(value),
-    'must be a URL such as "mqtts://broker.example.com:8883", starting with mqtt:// or mqtts://',
-  ),
+  v.trim(),
+  v.check(isUrl, 'must be a URL such as "mqtts://broker.example.com:8883", with mqtt://, mqtts://, ws:// or wss://'),
 );
 
-export function upstreamSchema(files: FileSettings): Setting<UpstreamConfig> {
-  return table({
-    name: v.optional(name, 'cloud'),
+const version = setting<4 | 5>('5 or "3.1.1"', (input) =>
+  /^5(\.0)?$/.test(String(input)) ? 5 : /^(3\.1\.1|4)$/.test(String(input)) ? 4 : undefined,
+);
+
+const rate = setting<Rate>('a rate such as "100/s", "7000/h", "50/10m" or "512KB/s"', (input) => {
+  const [, given, per] = /^([^/]+)\/([^/]+)$/.exec(String(input).replaceAll(' ', '')) ?? ['', '', ''];
+  const [amount = 0, windowMs = 0] = [parseSize(given), parseDuration(/^\d/.test(per) ? per : `1${per}`)];
+  // "7,000" is seven to some and seven thousand to others, so neither is guessed.
+  const unit = /b$/i.test(given) ? 'bytes' : /^\d+$/.test(given) ? 'messages' : undefined;
+  return unit !== undefined && amount > 0 && windowMs > 0 ? { unit, amount, windowMs } : undefined;
+});
+
+/** The message leaves the text out, since it may be a secret. */
+function fitsLogin(given: Setting<string>): Setting<string> {
+  return v.pipe(given, v.maxBytes(32768, 'must hold at most 32768 bytes'));
+}
+
+const loginText = fitsLogin(text);
+
+const mapSchema = table({
+  from: filter,
+  to: v.optional(topic),
+  payload: v.optional(v.unknown()),
+  retain: v.optional(flag),
+  min_interval: v.optional(interval),
+});
+
+export type MapConfig = v.InferOutput<typeof mapSchema>;
+
+function entries(files: FileSettings) {
+  return {
+    name: v.optional(v.pipe(name, v.maxBytes(64, 'must be at most 64 bytes long')), 'cloud'),
     url: v.pipe(list(url), v.nonEmpty('must have at least one URL')),
+    preset: v.optional(keyword(PRESET_NAMES), 'generic'),
+    version: v.optional(version),
+
     prefix: v.optional(
-      checkedText((prefix) => topicProblem(`${prefix}x`)),
+      checkedText((prefix) => topicProblem(prefix + 'x'.repeat(1024))),
       'ferrule/{id}/',
     ),
     out: v.optional(list(filter), ['dev/+/up/#', 'dev/+/status', 'dev/+/result']),
     in: v.optional(list(filter), ['dev/+/down/#']),
-    client_id: v.optional(text),
-    username: v.optional(text),
-    password: v.optional(text),
-    password_file: v.optional(files.contents),
+    map: v.optional(list(mapSchema), []),
+    batch: v.optional(
+      table({ max_messages: v.optional(integer(1, 4096), 100), max_delay: v.optional(duration, '5s') }),
+    ),
+    retain: v.optional(flag, true),
+    announce: v.optional(flag, true),
+    health_interval: v.optional(interval, '15m'),
+    homeassistant: v.optional(flag, false),
+
+    client_id: v.optional(loginText, 'ferrule-{id}'),
+    username: v.optional(loginText),
+    password: v.optional(loginText),
+    shared_access_key: v.optional(text),
+    token_lifetime: v.optional(interval, '1h'),
+    alpn: v.optional(v.pipe(text, v.maxBytes(255, 'must be at most 255 bytes long'))),
+    // These five hold the text of the file that they name.
+    password_file: v.optional(fitsLogin(files.contents)),
+    shared_access_key_file: v.optional(files.contents),
     ca: v.optional(files.contents),
     cert: v.optional(files.contents),
     key: v.optional(files.contents),
+
     keep_alive: v.optional(v.pipe(interval, v.maxValue(65_535_000, 'must be at most 18h')), '60s'),
+    connect_timeout: v.optional(interval, '30s'),
+    ack_timeout: v.optional(interval, '30s'),
     reconnect_max: v.optional(interval, '5m'),
-  });
+    session_expiry: v.optional(duration, 0),
+    topic_aliases: v.optional(flag, true),
+
+    max_rate: v.optional(list(rate), []),
+    max_in_flight: v.optional(integer(1, MAX_IN_FLIGHT), MAX_IN_FLIGHT),
+    max_in_flight_size: v.optional(size(64)),
+    max_packet_size: v.optional(size(64, 2 ** 28), 2 ** 28),
+    max_topic_size: v.optional(size(1, 65535), 65535),
+    max_topic_levels: v.optional(integer(1, 200), 200),
+  };
+}
+
+/** An `[[upstream]]` table, with its preset filled in. */
+export type UpstreamConfig = v.InferOutput<v.ObjectSchema<ReturnType<typeof entries>, undefined>>;
+
+function withPreset(input: unknown): unknown {
+  if (typeof input !== 'object' || input === null || !('preset' in input)) return input;
+  const preset = v.safeParse(keyword(PRESET_NAMES), input.preset);
+  return preset.success ? { ...PRESETS[preset.output].keys, ...input } : input;
+}
+
+function* routeProblems({ in: filtersIn, out, version, map }: UpstreamConfig): Iterable<string> {
+  const both = filtersIn.find((filter) => out.some((other) => overlap(filter, other)));
+  if (both !== undefined && version !== 5) {
+    const fix = 'Narrow one, or set version = 5, where No Local prevents the loop';
+    yield `has in and out that both match ${both}, so a 3.1.1 broker would echo each message back. ${fix}`;
+  }
+  for (const { from, to, payload } of map) {
+    if (!out.some((other) => overlap(from, other))) yield `has a map from "${from}", which is not sent. Add it to out`;
+    for (const placeholder of placeholdersIn([to, payload])) {
+      const problem = placeholderProblem(placeholder, from);
+      if (problem !== undefined) yield `has a map that ${problem}`;
+    }
+  }
+}
+
+function* loginProblems(config: UpstreamConfig): Iterable<string> {
+  const { preset, cert, key, ca, username } = config;
+  const urls = config.url.map((url) => new URL(url));
+  const hasTls = urls.map(({ protocol }) => protocol === 'mqtts:' || protocol === 'wss:');
+  const hasUser = username !== undefined || urls.every((url) => url.username !== '');
+  const hasPassword = (config.password ?? config.password_file) !== undefined;
+  const sharedKey = config.shared_access_key ?? config.shared_access_key_file;
+
+  if ((cert === undefined) !== (key === undefined)) yield 'has only one of cert and key. Give both';
+  if ((ca ?? cert) !== undefined && !hasTls.includes(true)) yield 'has certificates but no TLS. Use mqtts:// or wss://';
+  for (const [which, pem] of Object.entries({ ca, cert, key })) {
+    if (pem?.includes('-----BEGIN ') === false) yield `has a ${which} file that is not PEM. Convert it with openssl`;
+  }
+  if (PRESETS[preset].needsTls && hasTls.includes(false)) yield `needs mqtts:// or wss:// for the preset "${preset}"`;
+  if (preset === 'azure-iot-hub') {
+    if (sharedKey === undefined && cert === undefined && !hasPassword) yield 'needs shared_access_key, or cert and key';
+    if (sharedKey !== undefined && !/^[A-Za-z\d+/]+=*$/.test(sharedKey.trim())) {
+      yield 'has a shared access key that is not base64. Give the key alone, not the whole connection string';
+    }
+    return;
+  }
+  if (sharedKey !== undefined) yield 'has a shared access key, which only the preset "azure-iot-hub" uses';
+  if (hasPassword && !hasUser && config.version !== 5) yield 'has a password but no username. Add one';
+  if (PRESETS[preset].needsTls && cert === undefined && !hasUser) yield `needs cert and key for the preset "${preset}"`;
+  if (preset === 'thingsboard' && cert === undefined && !hasUser) yield "needs the device's access token as username";
+}
+
+/** What is wrong between keys that are each valid, in words that follow the upstream's name. */
+function* problems(config: UpstreamConfig): Iterable<string> {
+  yield* routeProblems(config);
+  yield* loginProblems(config);
+  const [min, max] = PRESETS[config.preset].keepAlive ?? [0, Infinity];
+  if (config.keep_alive < min * 1000 || config.keep_alive > max * 1000) {
+    yield `needs a keep_alive from ${min}s to ${max}s for the preset "${config.preset}"`;
+  }
+}
+
+export function upstreamSchema(files: FileSettings): Setting<UpstreamConfig> {
+  return v.pipe(
+    v.unknown(),
+    v.transform(withPreset),
+    table(entries(files)),
+    v.rawCheck(({ dataset, addIssue }) => {
+      if (dataset.typed && dataset.issues === undefined)
+        for (const message of problems(dataset.value)) addIssue({ message });
+    }),
+  );
 }

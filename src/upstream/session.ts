@@ -1,107 +1,74 @@
 import type { IConnectPacket, Packet } from 'mqtt-packet';
 import { every, type Timer } from '../base/clock.ts';
-import { EnvelopeRenderer } from '../base/envelope.ts';
-import { describeError } from '../base/errors.ts';
-import { Topic, topicProblem } from '../base/topic.ts';
-import type { Link } from '../core/link.ts';
-import type { Channel } from '../log/channel.ts';
 import type { Connection, Receiver } from '../platform/connection.ts';
 import { Framer, type PacketHandler } from '../wire/mqtt/framer.ts';
 import { encodePacket, parsePacket } from '../wire/mqtt/packets.ts';
-import { PUBACK, PUBLISH, Violation } from '../wire/mqtt/protocol.ts';
-import { PublishReader, PublishWriter, readPlainPuback, RETAIN, writeAck } from '../wire/mqtt/publish.ts';
-import type { UpstreamContext } from './upstream.ts';
+import { PACKET_TOO_LARGE, protocolError, PUBACK, PUBLISH, Violation } from '../wire/mqtt/protocol.ts';
+import type { Bridge } from './bridge.ts';
+import { readConnack } from './connack.ts';
+import { type Trouble, troubleOfCode, troubleOfError } from './reasons.ts';
+import { Sender } from './sender.ts';
+import { Subscriber } from './subscriber.ts';
+import { Watchdog } from './watchdog.ts';
 
-/** An in-flight message is only a ticket, so a wide window costs no memory. It must stay below the 65,535 packet ids. */
-const MAX_IN_FLIGHT = 8192;
-const SUBSCRIBE_ID = 0xffff;
-const MESSAGE_IDS = 0x8000;
-const QOS_1 = 1 << 1;
-
-const REFUSALS = [
-  'it does not speak MQTT 3.1.1',
-  'it rejects the client id',
-  'it is unavailable',
-  'the user name or password is wrong',
-  'this client is not authorized',
-];
-
-export interface SessionOwner {
-  readonly context: UpstreamContext;
-  readonly name: string;
-  readonly prefix: string;
-  readonly filtersIn: readonly string[];
-  readonly channel: Channel;
-  readonly link: Link;
-  onConnected(): void;
-  onEnded(reason: string): void;
+/** How a connection ended. */
+export interface Ending extends Trouble {
+  cause: 'hung-up' | 'refused' | 'silent' | 'stalled' | 'violation' | 'oversize' | 'unreachable' | 'finished';
+  /** From the broker's CONNACK or DISCONNECT. */
+  code?: number;
 }
 
-/** One connection to the cloud. It sends the channel from its cursor on, and settles each message on its PUBACK. */
+export interface SessionPlan {
+  login: IConnectPacket;
+  subscribeDelayMs: number;
+  onConnected(): void;
+  onEnded(ending: Ending): void;
+}
+
+/** One connection to the cloud, from CONNECT to its end. */
 export class Session implements Receiver, PacketHandler {
-  private isConnected = false;
-  private endReason: string | undefined;
-  private onSettled: (() => void) | undefined;
-  private readonly timer: Timer;
+  readonly version: 4 | 5;
+  readonly subscriber: Subscriber;
+  /** Set by a CONNACK that accepts the login. */
+  sender: Sender | undefined;
+  connectedMs = 0;
+
   private readonly framer: Framer;
-  private readonly reader: PublishReader;
-  private readonly writer = new PublishWriter(4);
-  private readonly envelopes = new EnvelopeRenderer();
-  private readonly remoteTopics = new WeakMap<Topic, Buffer>();
+  private readonly timers: Timer[] = [];
+  private ending: Ending | undefined;
+  /** Whether a trial has idled for long enough, and now waits for the answer to its ping. */
+  private isProving = false;
+  private isFinishing = false;
+  private onFinished: (() => void)[] = [];
 
   constructor(
-    private readonly owner: SessionOwner,
+    private readonly bridge: Bridge,
     private readonly connection: Connection,
-    login: IConnectPacket,
+    private readonly plan: SessionPlan,
   ) {
-    const { clock, limits, topics } = owner.context;
-    this.framer = new Framer(this, limits.packet_size);
-    this.reader = new PublishReader(topics);
-    this.reader.message.origin = owner.channel.name;
-    this.reader.message.hops = 1;
+    this.version = plan.login.protocolVersion === 5 ? 5 : 4;
+    this.framer = new Framer(this, bridge.context.limits.packet_size);
+    this.subscriber = new Subscriber(bridge, connection, this.version);
     connection.start(this);
-    this.send(login);
-    let [heard, silentTicks] = [0, 0];
-    this.timer = every(clock, (login.keepalive ?? 60) * 500, () => {
-      silentTicks = connection.bytesIn === heard ? silentTicks + 1 : 0;
-      heard = connection.bytesIn;
-      if (silentTicks >= 3) this.abort('the broker stopped answering');
-      else if (this.isConnected) this.send({ cmd: 'pingreq' });
+    this.send(plan.login);
+    this.after(bridge.config.connect_timeout, () => {
+      if (this.sender === undefined) this.abort({ cause: 'silent', text: 'the broker did not answer the login' });
     });
   }
 
-  /** Sends what the channel has, as far as the window and the socket allow. */
-  readonly pump = (): void => {
-    const { connection, owner } = this;
-    const { channel } = owner;
-    if (this.onSettled !== undefined && channel.outstanding === 0) this.onSettled();
-    if (!this.isConnected || !connection.isOpen || this.onSettled !== undefined) return;
-    while (channel.outstanding < MAX_IN_FLIGHT && !connection.isHeldUp()) {
-      const stored = channel.next();
-      if (stored === undefined) return;
-      const topic = this.remoteTopic(stored.topic);
-      const packetId = (channel.lastTicket % MESSAGE_IDS) + 1;
-      if (topic === undefined) channel.drop(channel.lastTicket, 'topic-too-long');
-      else
-        this.writer.write(
-          connection,
-          this.envelopes.render(stored),
-          topic,
-          stored.retain ? QOS_1 | RETAIN : QOS_1,
-          packetId,
-        );
-    }
-  };
+  pump(): void {
+    this.sender?.pump();
+    if (this.isFinishing && (this.sender?.window.count ?? 0) === 0) this.disconnect();
+  }
 
-  /** Sends no more, waits up to `patienceMs` for what is in flight, so that it is not repeated, and disconnects. */
-  async stop(patienceMs: number): Promise<void> {
-    await new Promise<void>((resolve) => {
-      this.onSettled = resolve;
-      this.owner.context.clock.after(patienceMs, resolve);
-      this.pump();
-    });
-    if (this.isConnected) this.send({ cmd: 'disconnect' });
-    this.connection.close();
+  /** Sends only notices from now on, waits up to `patienceMs` for what is in flight, lest it be repeated, and leaves. */
+  finish(patienceMs: number): Promise<void> {
+    const finished = new Promise<void>((resolve) => this.onFinished.push(resolve));
+    this.isFinishing = true;
+    this.sender?.wrapUp();
+    this.after(patienceMs, () => this.disconnect());
+    this.pump();
+    return finished;
   }
 
   onBytes(bytes: Buffer, start: number, end: number): void {
@@ -114,82 +81,118 @@ export class Session implements Receiver, PacketHandler {
   }
 
   onPacket(bytes: Buffer, start: number, body: number, end: number): boolean {
-    const packetId = readPlainPuback(bytes, start, end);
-    if (packetId !== 0) this.onPuback(packetId);
-    else if (bytes[start] >> 4 === PUBLISH) this.onPublish(bytes, start, body, end);
+    const { sender } = this;
+    // Any code below 0x80 is success, such as "no matching subscribers", which some brokers give to every message.
+    const isPlainPuback =
+      bytes[start] === PUBACK << 4 && (end - body === 2 || (end - body > 2 && bytes[body + 2] < 0x80));
+    let violation: Violation | undefined;
+    if (sender === undefined) violation = this.onConnack(bytes.subarray(start, end));
+    else if (isPlainPuback) sender.onPuback((bytes[body] << 8) | bytes[body + 1]);
+    else if (bytes[start] >> 4 === PUBLISH) violation = this.subscriber.onPublish(bytes, start, body, end);
     else {
-      const packet = parsePacket(bytes, start, end, 4);
-      if (packet instanceof Violation) this.onViolation(packet);
-      else this.onControl(packet);
+      const packet = parsePacket(bytes, start, end, this.version);
+      violation = packet instanceof Violation ? packet : this.onControl(packet, sender);
     }
+    if (violation !== undefined) this.onViolation(violation);
     return this.connection.isOpen;
   }
 
-  onViolation({ text }: Violation): void {
-    this.abort(`the broker broke the protocol: ${text}`);
+  onViolation({ code, text }: Violation): void {
+    if (code === PACKET_TOO_LARGE && this.sender !== undefined) {
+      this.abort({ cause: 'oversize', text: `the broker sent too much: ${text}`, fix: 'Raise limits.packet_size' });
+    } else {
+      const fix = this.sender === undefined ? 'Check the port and scheme in url' : undefined;
+      this.abort({ cause: 'violation', text: `the broker broke the protocol: ${text}`, fix });
+    }
   }
 
   onClose(error: Error | undefined): void {
-    this.timer.cancel();
-    this.onSettled?.();
-    this.owner.onEnded(this.endReason ?? (error === undefined ? 'the broker hung up' : describeError(error)));
+    for (const timer of this.timers) timer.cancel();
+    const trouble = error ? troubleOfError(error, this.bridge.context.clock) : { text: 'the broker hung up' };
+    this.plan.onEnded(this.ending ?? { cause: 'hung-up', ...trouble });
+    this.sender?.close();
+    this.subscriber.close();
+    for (const resolve of this.onFinished) resolve();
   }
 
-  private abort(reason: string): void {
-    this.endReason ??= reason;
+  private onConnack(packet: Buffer): Violation | undefined {
+    const connack = readConnack(packet, this.version);
+    if (connack instanceof Violation) return connack;
+    const { code, terms } = connack;
+    if (code !== 0) {
+      const trouble = troubleOfCode('the broker refused the login', code, terms.reasonString);
+      return void this.abort({ cause: 'refused', code, ...trouble });
+    }
+    const { config, context, suspicion, backlog } = this.bridge;
+    const sender = (this.sender = new Sender(this.bridge, this.connection, this.version, terms));
+    const keepAliveMs = (terms.serverKeepAlive ?? 0) * 1000 || config.keep_alive; // [MQTT-3.2.2-21]
+    this.connectedMs = context.clock.monotonicMs();
+    const watchdog = new Watchdog(this.connection, sender.window, keepAliveMs, config.ack_timeout, this.connectedMs);
+    backlog.sample();
+    this.timers.push(every(context.clock, watchdog.intervalMs, () => this.watch(watchdog)));
+
+    if (this.plan.subscribeDelayMs === 0) this.subscriber.subscribe(terms);
+    else this.after(this.plan.subscribeDelayMs, () => this.subscriber.subscribe(terms));
+    if (suspicion.idleMs === 0) sender.allowed = 'all';
+    else {
+      this.after(suspicion.idleMs, () => {
+        this.isProving = true;
+        this.send({ cmd: 'pingreq' });
+      });
+    }
+    return void this.plan.onConnected();
+  }
+
+  private onControl(packet: Packet, sender: Sender): Violation | undefined {
+    if (packet.cmd === 'puback') {
+      sender.onPuback(packet.messageId ?? 0, packet.reasonCode, textOf(packet.properties?.reasonString));
+    } else if (packet.cmd === 'suback') this.subscriber.onSuback(packet);
+    else if (packet.cmd === 'disconnect') {
+      const code = packet.reasonCode ?? 0;
+      const trouble = troubleOfCode('the broker hung up', code, textOf(packet.properties?.reasonString));
+      this.abort({ cause: 'hung-up', code, ...trouble });
+    } else if (packet.cmd !== 'pingresp') return protocolError(`it sent ${packet.cmd.toUpperCase()} out of turn`);
+    else if (this.isProving && !this.isFinishing) sender.allowed = 'all';
+    return undefined;
+  }
+
+  private watch(watchdog: Watchdog): void {
+    const { backlog, context } = this.bridge;
+    const verdict = watchdog.check(context.clock.monotonicMs());
+    backlog.sample();
+    if (verdict === 'ping') this.send({ cmd: 'pingreq' });
+    else if (verdict === 'silent') this.abort({ cause: verdict, text: 'the broker stopped answering' });
+    else if (verdict === 'stalled') {
+      const fix = 'Check the limits and rights of this client in the cloud; "ferrule upstream skip" passes one message';
+      this.abort({ cause: verdict, text: 'stalled: the broker answers pings, but does not acknowledge messages', fix });
+    }
+  }
+
+  private disconnect(): void {
+    if (!this.connection.isOpen) return;
+    this.ending = { cause: 'finished', text: 'closed' };
+    // Without a DISCONNECT the broker sends the will, which is right if it may not have had the last status.
+    if (this.sender?.window.count !== 0) return this.connection.destroy();
+    const withWill = this.bridge.notices.count > 0 && this.plan.login.will !== undefined;
+    if (!withWill) this.send({ cmd: 'disconnect' });
+    this.connection.close();
+  }
+
+  private abort(ending: Ending): void {
+    this.ending ??= ending;
     this.connection.destroy();
   }
 
   private send(packet: Packet): void {
-    this.connection.write(encodePacket(packet, 4));
+    this.connection.write(encodePacket(packet, this.version));
   }
 
-  private remoteTopic(topic: Topic): Buffer | undefined {
-    let bytes = this.remoteTopics.get(topic);
-    if (bytes === undefined && topicProblem(this.owner.prefix + topic.name) === undefined) {
-      this.remoteTopics.set(topic, (bytes = new Topic(this.owner.prefix + topic.name).bytes));
-    }
-    return bytes;
+  private after(delayMs: number, action: () => void): void {
+    this.timers.push(this.bridge.context.clock.after(delayMs, action));
   }
+}
 
-  private onPuback(packetId: number): void {
-    const { channel } = this.owner;
-    const last = channel.lastTicket;
-    if (packetId <= MESSAGE_IDS)
-      channel.acknowledge(last - (((last % MESSAGE_IDS) + 1 - packetId) & (MESSAGE_IDS - 1)));
-  }
-
-  private onControl(packet: Packet): void {
-    const { context, name, prefix, filtersIn } = this.owner;
-    if (packet.cmd === 'connack' && !this.isConnected) {
-      const code = packet.returnCode ?? 0;
-      if (code !== 0) return this.abort(`the broker refused the login: ${REFUSALS.at(code - 1) ?? `code ${code}`}`);
-      this.isConnected = true;
-      const subscriptions = filtersIn.map((filter) => ({ topic: prefix + filter, qos: 1 as const }));
-      if (subscriptions.length > 0) this.send({ cmd: 'subscribe', messageId: SUBSCRIBE_ID, subscriptions });
-      this.owner.onConnected();
-    } else if (packet.cmd === 'suback') {
-      const refused = filtersIn.filter((_, i) => packet.granted[i] === 0x80);
-      if (refused.length > 0) context.logger.warn(`upstream ${name}: the broker refused to send ${refused.join(', ')}`);
-    } else if (packet.cmd !== 'pingresp') {
-      this.abort(`the broker sent ${packet.cmd.toUpperCase()} out of turn`);
-    }
-  }
-
-  private onPublish(bytes: Buffer, start: number, body: number, end: number): void {
-    const { context, name, prefix, link } = this.owner;
-    const violation = this.reader.read(bytes, start, body, end, 4);
-    if (violation !== undefined) return this.onViolation(violation);
-    const { message, packetId } = this.reader;
-    const local = message.topic.name.startsWith(prefix) ? message.topic.name.slice(prefix.length) : '';
-    // The broker sets RETAIN only on what it kept from before we subscribed: a command that was carried out long ago.
-    if (local !== '' && !(message.retain && /^dev\/[^/]+\/down(\/|$)/.test(local))) {
-      message.topic = new Topic(local);
-      const refusal = link.publish(message);
-      if (refusal !== undefined)
-        context.logger.warn(`upstream ${name}: refused a message to ${local}: ${refusal}`, refusal);
-    }
-    if (message.qos === 0) return;
-    context.storage.whenSynced((stored) => stored && writeAck(this.connection, PUBACK, packetId));
-  }
+/** A property that a broker gives twice is parsed as a list. */
+function textOf(property: unknown): string | undefined {
+  return typeof property === 'string' ? property : undefined;
 }

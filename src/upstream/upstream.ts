@@ -1,156 +1,193 @@
-import type { IConnectPacket } from 'mqtt-packet';
-import type { Clock, Timer } from '../base/clock.ts';
-import { describeError } from '../base/errors.ts';
-import type { Limits } from '../base/limits.ts';
-import type { Logger } from '../base/logger.ts';
-import type { TopicTable } from '../base/topic-table.ts';
-import type { Broker } from '../core/broker.ts';
+import { every, type Timer } from '../base/clock.ts';
+import { Counts } from '../base/counts.ts';
 import type { Link } from '../core/link.ts';
 import type { Channel } from '../log/channel.ts';
-import type { Storage } from '../log/storage.ts';
-import type { Stream } from '../log/stream.ts';
-import { Connection, type Network, type Transport } from '../platform/connection.ts';
-import type { Destination } from '../platform/dial.ts';
+import { type Addressing, addressingOf } from './addressing.ts';
+import { Backlog } from './backlog.ts';
 import type { UpstreamConfig } from './config.ts';
-import { Session, type SessionOwner } from './session.ts';
+import type { UpstreamContext } from './context.ts';
+import { Dialer, type DialerOwner } from './dialer.ts';
+import { channelName } from './names.ts';
+import { Notices } from './notices.ts';
+import { messageName } from './outbox.ts';
+import { Pacer } from './pacer.ts';
+import { showTrouble, type Trouble } from './reasons.ts';
+import { SET_ASIDE, SetAside } from './set-aside.ts';
+import type { UpstreamStatus } from './status.ts';
+import { Suspicion } from './suspicion.ts';
 
-const FIRST_RETRY_MS = 500;
-const STOP_PATIENCE_MS = 3000;
-
-export interface UpstreamContext {
-  readonly id: string;
-  readonly clock: Clock;
-  readonly logger: Logger;
-  readonly limits: Limits;
-  readonly topics: TopicTable;
-  readonly broker: Broker;
-  readonly storage: Storage;
-  readonly journal: Stream;
-  readonly network: Network;
-  readonly random: () => number;
-  readonly dial: (destination: Destination) => Promise<Transport>;
-}
-
-export interface UpstreamStatus {
-  name: string;
-  state: 'connected' | 'connecting' | 'offline';
-  url: string;
-  /** Why it is not connected. */
-  error?: string;
-  accepted: number;
-  delivered: number;
-  pending: number;
-  dropped: Record<string, number>;
-}
+export type { UpstreamStatus };
 
 /** A bridge to a cloud broker: a channel on the journal, and the connections that drain it, one after another. */
-export class Upstream implements SessionOwner {
-  readonly name: string;
-  readonly prefix: string;
-  readonly filtersIn: readonly string[];
+export class Upstream implements DialerOwner {
+  readonly addressing: Addressing;
   readonly channel: Channel;
   readonly link: Link;
+  readonly notices: Notices;
+  readonly setAside: SetAside;
+  readonly suspicion: Suspicion;
+  readonly pacer: Pacer;
+  readonly backlog: Backlog;
+  readonly inbound = { received: 0, rejected: new Counts() };
 
-  private state: UpstreamStatus['state'] = 'connecting';
-  private error: string | undefined;
-  private session: Session | undefined;
-  private retry: Timer | undefined;
-  private urlIndex = 0;
-  private failures = 0;
-  private isStopped = false;
+  private readonly dialer: Dialer;
   private readonly stopCapturing: () => void;
+  private healthTimer: Timer | undefined;
+  /** Why there is no connection; and why one does not deliver, which lasts until one does. */
+  private outage: string | undefined;
+  private stall: string | undefined;
+  private lastError: { text: string; atMs: number } | undefined;
+  private connects = 0;
 
-  constructor(
+  private constructor(
     readonly context: UpstreamContext,
-    private readonly config: UpstreamConfig,
+    readonly config: UpstreamConfig,
   ) {
-    const { broker, journal } = context;
-    const origin = `$upstream/${config.name}`;
-    this.name = config.name;
-    this.prefix = config.prefix.replaceAll('{id}', context.id);
-    this.filtersIn = config.in;
+    const { broker, journal, clock } = context;
+    const origin = channelName(config.name);
+    this.addressing = addressingOf(config, context.id);
     this.channel = journal.openChannel(origin, { filters: config.out, origin }, journal.wasDamaged ? 0 : undefined);
-    this.channel.onReadable = () => this.session?.pump();
     this.link = broker.connect({ clientId: origin, trusted: true });
     this.stopCapturing = broker.capture(journal, config.out);
-    void this.connect();
+    this.notices = new Notices(context, this.addressing);
+    this.setAside = new SetAside(context, config, () => this.pump());
+    this.suspicion = new Suspicion(clock);
+    this.pacer = new Pacer(config.max_rate);
+    this.backlog = new Backlog(this.channel, clock);
+    this.dialer = new Dialer(this);
+  }
+
+  static async start(context: UpstreamContext, config: UpstreamConfig): Promise<Upstream> {
+    const upstream = new Upstream(context, config);
+    await upstream.setAside.openIfPresent();
+    upstream.channel.onReadable = upstream.pump;
+    upstream.backlog.lookUp();
+    if (config.announce) upstream.healthTimer = every(context.clock, config.health_interval, () => upstream.report());
+    void upstream.dialer.connect();
+    return upstream;
+  }
+
+  get isConnected(): boolean {
+    return this.dialer.session?.sender !== undefined;
   }
 
   status(): UpstreamStatus {
-    const { name, state, error } = this;
-    const { accepted, delivered, pending, dropped } = this.channel;
-    return { name, state, url: this.shownUrl(), error, accepted, delivered, pending, dropped: dropped.toJSON() };
+    const { outage, stall, lastError, dialer, isConnected } = this;
+    const { accepted, pending } = this.channel;
+    // What was set aside and then retried with success has been delivered after all.
+    const { [SET_ASIDE]: setAside = 0, ...dropped } = this.channel.dropped.toJSON();
+    const retried = Math.min(setAside, this.setAside.channel?.delivered ?? 0);
+    const waiting = outage === undefined ? 'connecting' : 'offline';
+    const ageMs = this.context.clock.monotonicMs() - (lastError?.atMs ?? 0);
+    return {
+      name: this.config.name,
+      state: stall !== undefined && pending > 0 ? 'stalled' : isConnected ? 'connected' : waiting,
+      url: dialer.url,
+      protocol: isConnected ? (dialer.session?.version === 5 ? '5' : '3.1.1') : undefined,
+      error: outage ?? (pending > 0 ? stall : undefined),
+      last_error: lastError && { text: lastError.text, age_s: Math.floor(ageMs / 1000) },
+      accepted,
+      delivered: this.channel.delivered + retried,
+      pending,
+      dropped: setAside > retried ? { ...dropped, [SET_ASIDE]: setAside - retried } : dropped,
+      in_flight: dialer.session?.sender?.window.count ?? 0,
+      set_aside: this.setAside.channel?.pending ?? 0,
+      ...this.backlog.status(),
+      received: this.inbound.received,
+      rejected: this.inbound.rejected.toJSON(),
+      connects: this.connects,
+      ...dialer.traffic.status(),
+    };
+  }
+
+  /** Publishes a retained message, with no prefix and ahead of the backlog. It is not stored. */
+  publishRetained(topic: string, payload: string): void {
+    this.notices.add(topic, payload, true);
+    this.context.clock.soon(this.pump);
+  }
+
+  /** Sends what was set aside again. Returns how many messages that is. */
+  retry(): number {
+    this.suspicion.pardon();
+    return this.setAside.retry();
+  }
+
+  /** Has the oldest pending message set aside. Returns its topic, if there is one. */
+  async skip(): Promise<string | undefined> {
+    const message = await this.channel.peek();
+    if (message === undefined) return undefined;
+    this.suspicion.condemn([messageName(this.channel, message.offset)], 'it was skipped on request');
+    await this.dialer.renew();
+    return message.topic.name;
+  }
+
+  /** Moves the cursor back to the first message that arrived at or after `wallMs`. */
+  async replay(wallMs: number): Promise<void> {
+    const offset = await this.context.journal.offsetAt(wallMs);
+    if (offset < this.channel.cursor) this.channel.seek(offset);
+    await this.dialer.renew();
   }
 
   async stop(): Promise<void> {
-    this.isStopped = true;
-    this.retry?.cancel();
-    await this.session?.stop(STOP_PATIENCE_MS);
+    this.healthTimer?.cancel();
+    // The devices have just said that they are offline.
+    this.pump();
+    if (this.config.announce && this.isConnected) this.notices.addStatus('offline');
+    await this.dialer.stop();
+    await this.setAside.close();
+    this.channel.onReadable = () => {};
     this.channel.rewind();
     this.link.close();
     this.stopCapturing();
   }
 
-  onConnected(): void {
-    this.state = 'connected';
-    this.error = undefined;
-    this.failures = 0;
-    this.context.logger.info(`upstream ${this.name}: connected to ${this.shownUrl()}`);
+  onConnected(url: string): void {
+    const { config, context } = this;
+    this.connects++;
+    this.outage = undefined;
+    context.logger.info(`upstream ${config.name}: connected to ${url}`);
+    if (config.announce) this.notices.addStatus('online');
+    if (config.homeassistant) context.onHomeAssistant(config.name);
   }
 
-  onEnded(reason: string): void {
-    if (this.isStopped) return;
-    const { clock, logger, random } = this.context;
-    const what = this.state === 'connected' ? 'lost' : 'cannot connect to';
-    if (reason !== this.error) {
-      logger.warn(`upstream ${this.name}: ${what} ${this.shownUrl()}: ${reason}. Messages wait in the journal.`);
-    }
-    this.state = 'offline';
-    this.error = reason;
-    this.session = undefined;
+  onDisconnected(trouble: Trouble | undefined, what: string): void {
     this.channel.rewind();
-    this.urlIndex = (this.urlIndex + 1) % this.config.url.length;
-    // Jitter keeps a fleet that lost its broker at one moment from coming back at one moment.
-    const delayMs = Math.min(this.config.reconnect_max, FIRST_RETRY_MS * 1.5 ** this.failures++);
-    this.retry = clock.after(delayMs * (0.5 + random() / 2), () => void this.connect());
+    this.setAside.channel?.rewind();
+    this.backlog.onDisconnected();
+    if (trouble === undefined) return;
+    const text = this.note(trouble);
+    const kind = `upstream ${this.config.name} outage`;
+    if (text !== this.stall) this.stall = undefined;
+    // A certificate's trouble names the time, which is never the same twice.
+    const isNews = text.replace(/\d/g, '') !== this.outage?.replace(/\d/g, '');
+    if (isNews)
+      this.context.logger.warn(`upstream ${this.config.name}: ${what}: ${text}. Messages wait in the journal.`, kind);
+    this.outage = text;
   }
 
-  private url(): URL {
-    return new URL(this.config.url[this.urlIndex]);
+  setStalled(trouble: Trouble | undefined): void {
+    if (trouble !== undefined && this.isConnected && this.stall === undefined) this.warn(trouble, 'stall');
+    this.stall = trouble && this.note(trouble);
   }
 
-  /** Without any password. */
-  private shownUrl(): string {
-    return `${this.url().protocol}//${this.url().host}`;
+  warn(trouble: Trouble, kind: string): void {
+    const { name } = this.config;
+    this.context.logger.warn(`upstream ${name}: ${this.note(trouble)}.`, `upstream ${name} ${kind}`);
   }
 
-  private async connect(): Promise<void> {
-    const { ca, cert, key } = this.config;
-    const { protocol, hostname, port } = this.url();
-    const tls = protocol === 'mqtts:' ? { ca, cert, key } : undefined;
-    const destination = { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || (tls ? 8883 : 1883)), tls };
-    try {
-      const transport = await this.context.dial(destination);
-      if (this.isStopped) transport.destroy();
-      else this.session = new Session(this, new Connection(this.context.network, transport), this.login());
-    } catch (error) {
-      this.onEnded(describeError(error));
-    }
+  private note(trouble: Trouble): string {
+    this.lastError = { text: showTrouble(trouble), atMs: this.context.clock.monotonicMs() };
+    return this.lastError.text;
   }
 
-  private login(): IConnectPacket {
-    const { config } = this;
-    const url = this.url();
-    const username = config.username ?? (decodeURIComponent(url.username) || undefined);
-    const password = config.password ?? config.password_file?.trim() ?? (decodeURIComponent(url.password) || undefined);
-    return {
-      cmd: 'connect',
-      protocolVersion: 4,
-      clean: true,
-      clientId: (config.client_id ?? 'ferrule-{id}').replaceAll('{id}', this.context.id),
-      keepalive: Math.ceil(config.keep_alive / 1000),
-      username,
-      password: password === undefined ? undefined : Buffer.from(password),
-    };
+  private report(): void {
+    if (!this.isConnected) return;
+    this.notices.addHealth();
+    this.pump();
   }
+
+  private readonly pump = (): void => {
+    if (this.isConnected) this.dialer.session?.pump();
+    else this.backlog.lookUp();
+  };
 }

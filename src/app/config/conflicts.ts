@@ -1,4 +1,3 @@
-import { overlap } from '../../base/topic.ts';
 import { isLocal, showAddress } from '../../platform/server.ts';
 import type { ConfigFile } from './schema.ts';
 
@@ -35,10 +34,5 @@ export function* conflicts(config: ConfigFile): Iterable<string> {
       const fix = 'Add an [auth] table, require client certificates with tls.ca, or set allow_anonymous = true';
       yield `listener.bind ${showAddress(open)} can be reached from the network, but nobody could log in. ${fix}`;
     }
-  }
-  for (const { name, in: filtersIn, out } of upstream) {
-    const both = filtersIn.find((filter) => out.some((other) => overlap(filter, other)));
-    if (both !== undefined)
-      yield `upstream "${name}": in and out both match ${both}, so messages would loop. Narrow one`;
   }
 }

@@ -1,0 +1,121 @@
+import type { Message } from '../base/message.ts';
+import { Queue } from '../base/queue.ts';
+import type { Channel } from '../log/channel.ts';
+import { Batcher } from './batcher.ts';
+import type { Bridge } from './bridge.ts';
+import { MAX_IN_FLIGHT } from './config.ts';
+import type { Parcel, Receipt } from './parcel.ts';
+import { Rewriter, THINNED } from './rewriter.ts';
+import { Misfit } from './template.ts';
+
+/** Names a stored message across connections. */
+export function messageName(channel: Channel, offset: number | undefined): string {
+  return `${offset} ${channel.name}`;
+}
+
+/** What one connection is to send next: notices, then retries, then the journal. It settles what is not to be sent. */
+export class Outbox {
+  /** Of the message that `next` last returned. */
+  receipt: Receipt = 0;
+  /** When `next`, having returned nothing, will have a batch. */
+  dueMs = Infinity;
+  private readonly rewriter: Rewriter;
+  private readonly batcher: Batcher | undefined;
+  private readonly ready = new Queue<Parcel>();
+
+  constructor(
+    private readonly bridge: Bridge,
+    maxPacketBytes: number,
+  ) {
+    const { config, context, addressing } = bridge;
+    const batchBytes = Math.min(maxPacketBytes, config.max_in_flight_size ?? Infinity);
+    this.rewriter = new Rewriter(config, context.id, addressing);
+    this.batcher =
+      config.batch && new Batcher(config.batch.max_messages, batchBytes, (parcel) => this.ready.push(parcel));
+  }
+
+  /** The next message for the cloud, valid until the next call. With `noticesOnly`, the channels are left alone. */
+  next(noticesOnly: boolean): Message | undefined {
+    const { notices, setAside, channel } = this.bridge;
+    const notice = notices.count > 0 ? notices.take() : undefined;
+    if (notice !== undefined) return this.unwrap({ message: notice, channel: undefined, tickets: [] });
+    if (noticesOnly) return undefined;
+    for (;;) {
+      const parcel = this.ready.shift();
+      if (parcel !== undefined) return this.unwrap(parcel);
+      const from = setAside.retrying;
+      const retried = from && take(from);
+      const stored = retried ?? take(channel);
+      if (stored !== undefined) {
+        const message = this.prepare(retried !== undefined && from !== undefined ? from : channel, stored);
+        if (message !== undefined) return message;
+      } else if (!this.closeBatches()) return undefined;
+    }
+  }
+
+  acknowledge(receipt: Receipt): void {
+    if (typeof receipt === 'number') this.bridge.channel.acknowledge(receipt);
+    else for (const ticket of receipt.tickets) receipt.channel?.acknowledge(ticket);
+  }
+
+  refuse(receipt: Receipt, reason: string): void {
+    const { setAside, channel } = this.bridge;
+    if (typeof receipt === 'number') setAside.add(channel, receipt, reason);
+    else if (receipt.channel === undefined)
+      this.bridge.warn({ text: `${receipt.topic} was not sent: ${reason}` }, 'notice');
+    else for (const ticket of receipt.tickets) setAside.add(receipt.channel, ticket, reason);
+  }
+
+  /** The names of the stored messages that a receipt stands for. */
+  namesOf(receipt: Receipt): string[] {
+    const { channel, tickets } = typeof receipt === 'number' ? { ...this.bridge, tickets: [receipt] } : receipt;
+    return channel === undefined ? [] : tickets.map((ticket) => messageName(channel, channel.offsetOf(ticket)));
+  }
+
+  private unwrap({ message, channel, tickets }: Parcel): Message {
+    this.receipt = { topic: message.topic.name, channel, tickets };
+    return message;
+  }
+
+  /** Returns the message if it can go at once. */
+  private prepare(from: Channel, stored: Message): Message | undefined {
+    const { bridge, batcher, rewriter } = this;
+    const { suspicion, setAside } = bridge;
+    const ticket = from.lastTicket;
+    const isJournal = from === bridge.channel;
+    const arrivalMs = isJournal ? bridge.backlog.onTaken(stored) : 0;
+    if (stored.secondsLeft(bridge.context.clock) === 0) return void from.drop(ticket, 'expired');
+    const verdict = suspicion.hasVerdicts ? suspicion.verdictOn(messageName(from, stored.offset), stored) : undefined;
+    if (verdict !== undefined) return void setAside.add(from, ticket, verdict);
+
+    const message = rewriter.rewrite(stored);
+    if (message === THINNED) return void from.drop(ticket, 'min-interval');
+    if (message instanceof Misfit) return void setAside.add(from, ticket, message.message);
+    if (batcher === undefined && isJournal) {
+      this.receipt = ticket;
+      return message;
+    }
+    if (batcher !== undefined && rewriter.isBatchable && !message.retain) {
+      batcher.add(message, from, ticket, arrivalMs + (bridge.config.batch?.max_delay ?? 0));
+    } else {
+      batcher?.close(message.topic.name);
+      this.ready.push({ message: message.copy(), channel: from, tickets: [ticket] });
+    }
+    return undefined;
+  }
+
+  /** For when the channels give no more. Returns whether that made something ready. */
+  private closeBatches(): boolean {
+    const { batcher, bridge } = this;
+    if (batcher === undefined) return false;
+    const isPinned = bridge.channel.outstanding >= MAX_IN_FLIGHT;
+    // A read from the disk is about to bring more, so an old batch need not go half full.
+    if (bridge.channel.isLoading && !isPinned) return false;
+    this.dueMs = batcher.closeDue(isPinned ? Infinity : bridge.context.clock.monotonicMs());
+    return this.ready.length > 0;
+  }
+}
+
+function take(channel: Channel): Message | undefined {
+  return channel.outstanding < MAX_IN_FLIGHT ? channel.next() : undefined;
+}

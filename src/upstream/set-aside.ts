@@ -1,0 +1,142 @@
+import { describeError } from '../base/errors.ts';
+import { quote } from '../base/logger.ts';
+import type { Message } from '../base/message.ts';
+import { Queue } from '../base/queue.ts';
+import type { Channel } from '../log/channel.ts';
+import type { MessageReader } from '../log/message-reader.ts';
+import type { Stream } from '../log/stream.ts';
+import type { UpstreamContext } from './context.ts';
+import { setAsideFolder } from './names.ts';
+
+/** The reason under which the journal's channel counts them. */
+export const SET_ASIDE = 'set-aside';
+/** A message this little ahead of the last one is found by reading on, and any other by seeking. */
+const NEAR_OFFSETS = 20_000;
+/** No stored topic starts with `$` unless a filter names it, and `#` alone would pass those by. */
+const everything = (out: readonly string[]): string[] => ['#', ...out.filter((filter) => filter.startsWith('$'))];
+
+/**
+ * The messages that one upstream could not deliver: a stream of their own, made when the first is refused, with the
+ * reason as each one's annotation. Its channel's pending messages are those that can still be retried.
+ */
+export class SetAside {
+  stream: Stream | undefined;
+  channel: Channel | undefined;
+  /** How many of the channel's messages, counted as it counts them, are to have been settled when a retry is over. */
+  private retryEnd = 0;
+  private readonly jobs = new Queue<{ from: Channel; ticket: number; offset: number; reason: string }>();
+  private working: Promise<void> | undefined;
+  private reading: { stream: Stream; reader: MessageReader } | undefined;
+
+  /** `onChange` is called when there may be more to send. */
+  constructor(
+    private readonly context: UpstreamContext,
+    private readonly config: { name: string; out: readonly string[] },
+    private readonly onChange: () => void,
+  ) {}
+
+  /** The channel, while a retry has more to take from it. */
+  get retrying(): Channel | undefined {
+    const { channel } = this;
+    return channel && channel.accepted - channel.pending + channel.outstanding < this.retryEnd ? channel : undefined;
+  }
+
+  async openIfPresent(): Promise<void> {
+    const files = await this.context.storage.context.disk.list(setAsideFolder(this.config.name));
+    if (files.length > 0) await this.open();
+  }
+
+  /** Keeps a message that is out on `from`, and settles its ticket once the copy is synced. */
+  add(from: Channel, ticket: number, reason: string): void {
+    const offset = from.offsetOf(ticket);
+    if (offset === undefined) return;
+    this.jobs.push({ from, ticket, offset, reason });
+    this.working ??= this.work();
+  }
+
+  /** Has all that are here now sent again. Returns how many. */
+  retry(): number {
+    this.retryEnd = this.channel?.accepted ?? 0;
+    this.onChange();
+    return this.channel?.pending ?? 0;
+  }
+
+  /** Gives up all that are here. Returns how many. */
+  discard(): number {
+    const count = this.channel?.pending ?? 0;
+    this.retryEnd = 0;
+    this.channel?.seek(Infinity);
+    return count;
+  }
+
+  /** A reader of those that can be retried, oldest first. */
+  read(): MessageReader | undefined {
+    return this.channel && this.stream?.read(this.channel.cursor);
+  }
+
+  /** Resolves once all that was added is settled. */
+  async settle(): Promise<void> {
+    await this.working;
+  }
+
+  async close(): Promise<void> {
+    await this.working;
+    if (this.stream !== undefined) await this.context.storage.closeStream(this.stream);
+  }
+
+  private async open(): Promise<Stream> {
+    const { name, out } = this.config;
+    const stream = await this.context.storage.openStream(setAsideFolder(name), 'set-aside', {
+      whenFull: 'drop-oldest',
+    });
+    this.channel = stream.openChannel('retry', { filters: everything(out) }, 0);
+    this.channel.onReadable = this.onChange;
+    return (this.stream = stream);
+  }
+
+  private async work(): Promise<void> {
+    const { logger } = this.context;
+    const stream = this.stream ?? (await this.open().catch((error: unknown) => logger.error(describeError(error))));
+    while (this.jobs.length > 0) {
+      const settled: (() => void)[] = [];
+      for (let job = this.jobs.shift(); job !== undefined; job = this.jobs.shift()) {
+        const { from, ticket, offset, reason } = job;
+        const message = await this.find(from, offset);
+        if (message !== undefined && stream !== undefined) this.keep(stream, from, message, reason);
+        settled.push(() => from.drop(ticket, stream === undefined ? 'disk-failed' : message ? SET_ASIDE : 'quota'));
+      }
+      // On a failed disk the copies wait in memory, as all new messages do.
+      await new Promise((resolve) => (stream === undefined ? resolve(false) : stream.log.sync(resolve)));
+      for (const settle of settled) settle();
+      this.onChange();
+    }
+    this.reading = this.working = undefined;
+  }
+
+  private keep(stream: Stream, from: Channel, message: Message, reason: string): void {
+    const { name } = this.config;
+    // A message that is refused again, because its ticket was lost with the connection or the power, is kept once.
+    message.repeatScope = from.name;
+    message.repeatId = message.offset % 2 ** 32;
+    if (stream.repeats.has(message.repeatScope, message.repeatId) && this.channel?.pending !== 0) return;
+    message.annotations = Buffer.from(reason);
+    message.batchIndex = message.batchSize = 0;
+    stream.appendCopy(message);
+    const advice = 'See "ferrule upstream refused".';
+    const text = `upstream ${name}: set aside a message on ${quote(message.topic.name)}: ${reason}. ${advice}`;
+    this.context.logger.warn(text, `upstream ${name} set aside`);
+  }
+
+  /** A message in flight is only a ticket, so it is read again. The quota may have taken it since. */
+  private async find(from: Channel, offset: number): Promise<Message | undefined> {
+    const stream = from === this.channel && this.stream !== undefined ? this.stream : this.context.journal;
+    const ahead = this.reading?.stream === stream ? offset - this.reading.reader.offset : -1;
+    if (this.reading === undefined || ahead < 0 || ahead > NEAR_OFFSETS) {
+      this.reading = { stream, reader: stream.read(offset) };
+    }
+    let found: Message | undefined;
+    this.reading.reader.offset = offset;
+    await this.reading.reader.scan((message) => void (found = message.copy()), offset + 1);
+    return found;
+  }
+}

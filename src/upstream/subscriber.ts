@@ -1,0 +1,140 @@
+import type { ISubackPacket, ISubscribePacket } from 'mqtt-packet';
+import type { Timer } from '../base/clock.ts';
+import { quote } from '../base/logger.ts';
+import type { Message } from '../base/message.ts';
+import { matchesAny, Topic, topicProblem } from '../base/topic.ts';
+import { crc32 } from '../log/crc32.ts';
+import type { Connection } from '../platform/connection.ts';
+import { encodePacket } from '../wire/mqtt/packets.ts';
+import { protocolError, PUBACK, type Violation } from '../wire/mqtt/protocol.ts';
+import { PublishReader, writeAck } from '../wire/mqtt/publish.ts';
+import type { Bridge } from './bridge.ts';
+import type { Terms } from './connack.ts';
+import { MESSAGE_IDS } from './window.ts';
+
+/** AWS takes no more, and no broker minds. */
+const FILTERS_PER_PACKET = 8;
+const HOME_ASSISTANT_STATUS = 'homeassistant/status';
+const SYNC_RETRY_MS = 1000;
+/** A broker cannot have more unacknowledged than there are packet ids. */
+const MAX_UNACKNOWLEDGED = 65535;
+
+/** The receiving half of one connection: it subscribes, and brings the cloud's messages in. */
+export class Subscriber {
+  /** The filters of each SUBSCRIBE that has not been answered, by packet id. */
+  readonly unanswered = new Map<number, string[]>();
+  private readonly reader: PublishReader;
+  /** The packet ids to acknowledge once all that has been stored is synced. */
+  private unacknowledged: number[] = [];
+  private isSyncing = false;
+  private retry: Timer | undefined;
+
+  constructor(
+    private readonly bridge: Bridge,
+    private readonly connection: Connection,
+    private readonly version: 4 | 5,
+  ) {
+    this.reader = new PublishReader(bridge.context.topics);
+    this.reader.message.origin = bridge.channel.name;
+    this.reader.message.hops = 1;
+  }
+
+  subscribe({ wildcardSubscriptionAvailable = true }: Terms): void {
+    const { addressing, config } = this.bridge;
+    const wanted = [...addressing.filters, ...(config.homeassistant ? [HOME_ASSISTANT_STATUS] : [])];
+    const filters = wanted.filter((filter) => wildcardSubscriptionAvailable || !/[+#]/.test(filter));
+    this.reportRefused(wanted.filter((filter) => !filters.includes(filter)));
+    for (let messageId = MESSAGE_IDS + 1; filters.length > 0; messageId++) {
+      const some = filters.splice(0, FILTERS_PER_PACKET);
+      // No Local is asked for only where it is needed, since some clouds refuse it.
+      const nl = config.version === 5;
+      const subscriptions: ISubscribePacket['subscriptions'] = some.map((topic) => ({ topic, qos: 1, nl }));
+      this.unanswered.set(messageId, some);
+      this.connection.write(encodePacket({ cmd: 'subscribe', messageId, subscriptions }, this.version));
+    }
+  }
+
+  onSuback({ messageId = 0, granted }: ISubackPacket): void {
+    this.reportRefused(this.unanswered.get(messageId)?.filter((_, i) => Number(granted[i]) >= 0x80) ?? []);
+    this.unanswered.delete(messageId);
+  }
+
+  onPublish(bytes: Buffer, start: number, body: number, end: number): Violation | undefined {
+    const { reader } = this;
+    const violation = reader.read(bytes, start, body, end, this.version);
+    if (violation !== undefined) return violation;
+    if (reader.topicAlias !== 0 || reader.message.qos === 2 || this.unacknowledged.length >= MAX_UNACKNOWLEDGED) {
+      return protocolError('it sent a topic alias, QoS 2 or more messages than it was allowed');
+    }
+    const { storage } = this.bridge.context;
+    const { appends } = storage;
+    this.bringIn(reader.message);
+    if (reader.packetId === 0) return undefined;
+    if (storage.appends === appends && !reader.dup && !this.isSyncing)
+      writeAck(this.connection, PUBACK, reader.packetId);
+    else this.unacknowledged.push(reader.packetId);
+    if (!this.isSyncing) this.acknowledgeWhenSynced();
+    return undefined;
+  }
+
+  close(): void {
+    this.retry?.cancel();
+    this.unacknowledged = [];
+  }
+
+  private bringIn(message: Message): void {
+    const { addressing, config, context, link, inbound } = this.bridge;
+    const remote = message.topic.name;
+    if (config.homeassistant && remote === HOME_ASSISTANT_STATUS) {
+      if (message.payload().toString() === 'online') context.onHomeAssistant(config.name);
+      return;
+    }
+    const local = addressing.localTopic(remote) ?? '';
+    const isCommand = /^dev\/[^/]+\/down(\/|$)/.test(local);
+    let reason: string | undefined;
+    // A stored session may still hold subscriptions from an older config.
+    if (topicProblem(local) !== undefined || !matchesAny(config.in, local)) reason = 'not-subscribed';
+    // The broker sets RETAIN only on what it kept from before we subscribed: a command that was carried out long ago.
+    else if (message.retain && isCommand) reason = 'retained-command';
+    else if (this.isRepeat(isCommand)) reason = 'repeated-command';
+    else {
+      message.topic = new Topic(local);
+      reason = link.publish(message);
+    }
+    if (reason === undefined) return void inbound.received++;
+    inbound.rejected.add(reason);
+    this.bridge.warn({ text: `did not bring in a message on ${quote(remote)}: ${reason}` }, reason);
+  }
+
+  /**
+   * A stored session sends a message again if our PUBACK was lost, and a command must be carried out at most once. So it
+   * is stored with a key, and shown to its device only after the sync.
+   */
+  private isRepeat(isCommand: boolean): boolean {
+    const { config, context, channel } = this.bridge;
+    const { message, packetId, dup } = this.reader;
+    message.exactlyOnce = isCommand && packetId !== 0 && config.session_expiry > 0;
+    message.repeatScope = message.exactlyOnce ? channel.name : '';
+    if (!message.exactlyOnce) return false;
+    const { buffer, byteOffset, length } = Buffer.concat([message.topic.bytes, message.payload()]);
+    message.repeatId = crc32(new DataView(buffer, byteOffset, length), 0, length, packetId) >>> 0;
+    return dup && context.journal.repeats.has(message.repeatScope, message.repeatId);
+  }
+
+  private acknowledgeWhenSynced(): void {
+    const { storage, clock } = this.bridge.context;
+    const count = this.unacknowledged.length;
+    this.isSyncing = count > 0 && this.connection.isOpen;
+    if (!this.isSyncing) return;
+    storage.whenSynced((stored) => {
+      if (!stored) return void (this.retry = clock.after(SYNC_RETRY_MS, () => this.acknowledgeWhenSynced()));
+      for (const packetId of this.unacknowledged.splice(0, count)) writeAck(this.connection, PUBACK, packetId);
+      this.acknowledgeWhenSynced();
+    });
+  }
+
+  private reportRefused(filters: readonly string[]): void {
+    const trouble = { text: `the broker refused to send ${filters.join(', ')}`, fix: 'Allow it there, or change in' };
+    if (filters.length > 0) this.bridge.warn(trouble, 'subscribe');
+  }
+}
