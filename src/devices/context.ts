@@ -1,6 +1,8 @@
 import type { Limits } from '../base/limits.ts';
 import type { Logger } from '../base/logger.ts';
 import type { Broker } from '../core/broker.ts';
+import type { CommandLedger } from '../forward/command-ledger.ts';
+import type { Directory } from '../forward/directory.ts';
 import type { Storage } from '../log/storage.ts';
 import type { Stream } from '../log/stream.ts';
 import type { SerialContext } from '../platform/serial-port.ts';
@@ -12,4 +14,6 @@ export interface DeviceContext extends SerialContext {
   readonly broker: Broker;
   readonly storage: Storage;
   readonly journal: Stream;
+  readonly ledger: CommandLedger;
+  readonly peers: Directory;
 }

@@ -1,7 +1,8 @@
 import type { Clock } from '../base/clock.ts';
 import type { Limits } from '../base/limits.ts';
-import type { Message } from '../base/message.ts';
 import type { Link } from '../core/link.ts';
+import type { CommandResult } from '../forward/command-ledger.ts';
+import type { Command } from '../forward/command-queue.ts';
 import type { WakePolicy } from '../ring/layout.ts';
 import type { DeviceConfig } from './config.ts';
 import type { DeviceContext } from './context.ts';
@@ -32,22 +33,7 @@ export interface DecoderHost {
   write(bytes: Uint8Array): number;
 }
 
-export interface CommandResult {
-  status: 'written' | 'confirmed' | 'expired' | 'refused' | 'unknown';
-  reason?: string;
-}
-
-/** A message on `dev/<name>/down`, for as long as its outcome is open. */
-export interface Command {
-  /** Owns its bytes. */
-  readonly message: Message;
-  /** The levels after `down/`; empty if there are none. */
-  readonly id: string;
-  /** True once it has a result, which may be because it expired. It must not be written after that. */
-  readonly isFinished: boolean;
-  /** Publishes the result. Only the first call counts. */
-  finish(result: CommandResult): void;
-}
+export type { Command, CommandResult };
 
 /** Turns one open port's bytes into readings. It gives the same readings however the bytes are split. */
 export interface Decoder {
@@ -63,6 +49,8 @@ export interface Decoder {
    * a format is detected, so look for it each time.
    */
   readonly command?: (command: Command) => void;
+  /** The bytes to write for a command, where they are not its payload and a line ending. */
+  encode?(payload: Buffer): Buffer;
   /** The input is over. A frame that is not complete is never published. */
   close?(): void;
 }

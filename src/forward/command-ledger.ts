@@ -10,6 +10,8 @@ export interface CommandResult {
   reason?: string;
 }
 
+const INTERRUPTED: CommandResult = { status: 'unknown', reason: 'the gateway stopped while it was under way' };
+
 /** All that it takes to give a command its result. It leaves out the payload, so a restart has nothing to carry out. */
 export interface Receipt {
   device: string;
@@ -55,10 +57,10 @@ export class CommandLedger {
     this.store.delete(key);
   }
 
-  /** Answers the commands that the last run left open. Call it before any device has claimed its name. */
-  answerOrphans(link: Link): void {
+  /** Answers the commands that the last run left open. `linkOf` gives a link that may speak for a device. */
+  answerOrphans(linkOf: (device: string) => Link): void {
     for (const [key, receipt] of this.orphans) {
-      link.publish(resultMessage(receipt, { status: 'unknown', reason: 'the gateway stopped while it was under way' }));
+      linkOf(receipt.device).publish(resultMessage(receipt, INTERRUPTED));
       this.remove(key);
     }
     this.orphans = [];

@@ -1,6 +1,50 @@
+import type { Guests } from '../../protocols/forward/guests.ts';
+import type { MqttPeers } from '../../protocols/forward/mqtt.ts';
 import type { Part } from '../part.ts';
 import type { Services } from '../services.ts';
 
-export function forwardPart(_services: Services): Part {
-  return {};
+export function forwardPart(services: Services): Part {
+  const { broker, ledger } = services;
+  let guests: Guests | undefined;
+  let mqttPeers: MqttPeers | undefined;
+
+  // These load with `require`, at their first use: the first frame over MQTT has to be stored before its PUBACK is
+  // decided, which is within the same call.
+  const loadGuests = (): Guests => {
+    type Module = typeof import('../../protocols/forward/guests.ts');
+    return (guests ??= new (require('../../protocols/forward/guests.ts') as Module).Guests(services));
+  };
+  const loadMqttPeers = (): MqttPeers => {
+    type Module = typeof import('../../protocols/forward/mqtt.ts');
+    return (mqttPeers ??= new (require('../../protocols/forward/mqtt.ts') as Module).MqttPeers(loadGuests(), link));
+  };
+
+  const link = broker.connect(
+    { clientId: '$forward', trusted: true },
+    { deliver: (message, _subscription, from) => loadMqttPeers().onMessage(message, from) },
+  );
+  link.subscribe('fwd/+/tx', { qos: 1 });
+  broker.onSubscription = (listener, filter, isAdded) => {
+    const name = /^fwd\/([^/+]+)\/rx$/.exec(filter)?.[1];
+    if (name !== undefined) loadMqttPeers().onListener(name, listener, isAdded);
+  };
+
+  return {
+    protocols: {
+      forward: async (context) => (await import('../../protocols/forward/tcp.ts')).serveTcp(context, loadGuests()),
+      'forward-ws': async (context) =>
+        (await import('../../protocols/forward/websocket.ts')).serveWebSocket(context, loadGuests()),
+    },
+    apply: async (config) => {
+      ledger.answerOrphans((device) => broker.devices.get(device) ?? link);
+      guests?.evict(config.device.map(({ name }) => name));
+    },
+    status: () => ({ forward: guests?.status() ?? { peers: [], refused: {} } }),
+    stop: async () => {
+      broker.onSubscription = undefined;
+      link.unsubscribe('fwd/+/tx');
+      guests?.stop();
+      link.close();
+    },
+  };
 }

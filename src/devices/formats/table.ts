@@ -4,6 +4,7 @@ import type { FormatModule } from '../decoder.ts';
 export const FORMATS = {
   auto: () => import('./json.ts'),
   json: () => import('./json.ts'),
+  forward: () => import('./forward.ts'),
 } as const satisfies Record<string, () => Promise<FormatModule>>;
 
 export type FormatName = keyof typeof FORMATS;

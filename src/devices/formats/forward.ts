@@ -1,0 +1,140 @@
+import { ByteBuilder } from '../../base/bytes.ts';
+import type { Timer } from '../../base/clock.ts';
+import { ENVELOPED, Message } from '../../base/message.ts';
+import { Addresses } from '../../forward/addresses.ts';
+import type { Line } from '../../forward/line.ts';
+import { Peer } from '../../forward/peer.ts';
+import { Session } from '../../forward/session.ts';
+import type { WakePolicy } from '../../ring/layout.ts';
+import { BODY_PROBLEMS, readBody } from '../../wire/forward/body.ts';
+import {
+  type Content,
+  type Frame,
+  type FrameHandler,
+  isKnownType,
+  KIND,
+  type Layout,
+  NUMBERED,
+  PUBLISH,
+  writeFrame,
+} from '../../wire/forward/frame.ts';
+import { countFrames, LineReader, LineWriter } from '../../wire/forward/line.ts';
+import { StreamReader } from '../../wire/forward/stream.ts';
+import type { Command, Decoder, DecoderHost, Recogniser } from '../decoder.ts';
+import { PortWriter } from '../port-writer.ts';
+
+/** With this much unwritten, the port is given no more frames. */
+const MAX_BACKLOG_BYTES = 64 * 1024;
+/** A bare frame that stops short for this long had a false length. */
+const FRAME_PATIENCE_MS = 3000;
+
+export const recognise: Recogniser = (sample, { layout }) => (countFrames(sample, layout) > 0 ? 'yes' : 'no');
+
+/** The forward protocol on a serial line. */
+export function decoder(host: DecoderHost): Decoder {
+  return new ForwardPort(host);
+}
+
+class ForwardPort implements Decoder, Line {
+  readonly wake: WakePolicy;
+  readonly layout: Layout;
+  readonly outlastsGateway = true;
+  private readonly live: { peer: Peer; session: Session } | undefined;
+  private readonly reader: LineReader | StreamReader;
+  /** Absent where frames are bare. */
+  private readonly framer: LineWriter | undefined;
+  private readonly writer: PortWriter;
+  private readonly encoded = new ByteBuilder();
+  private patience: Timer | undefined;
+
+  constructor(private readonly host: DecoderHost) {
+    const { layout, framing } = host.config;
+    const isBare = framing === 'none';
+    this.layout = layout;
+    this.wake = isBare ? { delimiters: [], length: 512, idleMs: 5 } : { delimiters: [0], length: 0, idleMs: 250 };
+    this.framer = isBare ? undefined : new LineWriter(layout);
+    this.writer = new PortWriter(host);
+    this.live = host.live && connect(host, host.live, this);
+    const handler = this.live?.session ?? recordingHandler(host);
+    this.reader = isBare
+      ? new StreamReader({ layout, isNoisy: true, maxBytes: () => host.limits.frame_size }, handler)
+      : new LineReader(layout, host.limits, handler);
+    this.live?.session.join();
+  }
+
+  push(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
+    const { reader } = this;
+    this.patience?.cancel();
+    this.live?.session.stamp(arrivalMs);
+    reader.push(bytes, start, end);
+    this.live?.session.confirms.sync();
+    if (!(reader instanceof StreamReader && reader.isInsideFrame)) return;
+    this.patience = this.host.clock.after(FRAME_PATIENCE_MS, () => {
+      reader.giveUp();
+      this.live?.session.confirms.sync();
+    });
+  }
+
+  readonly command = (command: Command): void => this.live?.peer.outbox.add(command);
+
+  close(): void {
+    this.patience?.cancel();
+    this.live?.session.leave();
+    this.writer.close();
+  }
+
+  isHeldUp(): boolean {
+    return this.writer.backlogBytes > 0;
+  }
+
+  send(type: number, id: Uint8Array, content: Content, onWritten?: (isWhole: boolean) => void): boolean {
+    const { encoded, writer } = this;
+    if (writer.isClosed || writer.backlogBytes > MAX_BACKLOG_BYTES) return false;
+    encoded.clear();
+    if (this.framer === undefined) writeFrame(this.layout, type, id, content, encoded);
+    else this.framer.write(type, id, content, encoded);
+    writer.write(encoded.bytes.subarray(0, encoded.length), onWritten);
+    return true;
+  }
+}
+
+/** The peer outlasts the port, so that a command that was under way at an unplug is still confirmed after it. */
+function connect(
+  host: DecoderHost,
+  live: NonNullable<DecoderHost['live']>,
+  line: Line,
+): { peer: Peer; session: Session } {
+  const { context, link } = live;
+  const { name, envelope } = host.config;
+  const peer = context.peers.get(name) ?? new Peer(context, name, link);
+  context.peers.set(name, peer);
+  const readingHost = {
+    hasEnvelope: envelope,
+    onReading: () => live.countReading(),
+    takePlain: (reading: Message, id: string) => handOver(host, reading, id),
+    reject: (reason: string, detail: string) => host.reject(reason, detail),
+  };
+  return { peer, session: new Session(context, peer, line, readingHost, link.identity) };
+}
+
+function handOver(host: DecoderHost, reading: Message, id: string): void {
+  if (reading.form === ENVELOPED) host.json(reading.bytes, reading.start, reading.end, id || undefined);
+  else host.binary(reading.payload(), id || undefined);
+}
+
+/** A recording has nobody to answer, so each PUBLISH in it is a reading, repeats included. */
+function recordingHandler(host: DecoderHost): FrameHandler {
+  const addresses = new Addresses(host.config.name);
+  const reading = new Message();
+  const onFrame = (frame: Frame): void => {
+    if (!isKnownType(frame.type)) return host.reject('unknown-type', 'a frame is of an unknown type');
+    if ((frame.type & KIND) !== PUBLISH) return;
+    if ((frame.type & NUMBERED) !== 0) frame.start = Math.min(frame.start + 2, frame.end);
+    const address = addresses.find(frame);
+    if (typeof address === 'string') return host.reject('bad-id', address);
+    const problem = readBody(frame, host.limits.nesting, reading);
+    if (problem === undefined) handOver(host, reading, address.id);
+    else host.reject(problem, `the body of a frame ${BODY_PROBLEMS[problem]}`);
+  };
+  return { onFrame, reject: (reason, detail) => host.reject(reason, detail) };
+}

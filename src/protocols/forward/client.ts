@@ -1,0 +1,179 @@
+import { ownedCopy } from '../../base/bytes.ts';
+import type { Timer } from '../../base/clock.ts';
+import { quote } from '../../base/logger.ts';
+import { type Credentials, DENIALS, type Door, type Identity } from '../../core/access.ts';
+import type { Link } from '../../core/link.ts';
+import { idProblem } from '../../forward/addresses.ts';
+import type { Line } from '../../forward/line.ts';
+import { RUN_ID_BYTES, type Session } from '../../forward/session.ts';
+import type { Connection } from '../../platform/connection.ts';
+import { type Content, Frame, type FrameHandler, HELLO, KIND, type Layout } from '../../wire/forward/frame.ts';
+import type { Guests } from './guests.ts';
+
+/** How frames lie in a connection's bytes. */
+export interface Carrier {
+  readonly layout: Layout;
+  read(bytes: Buffer, start: number, end: number): void;
+  write(type: number, id: Uint8Array, content: Content, out: Connection): void;
+}
+
+/** `user:password`, as in a HELLO and in HTTP's Basic scheme. */
+export function readLogin(login: Buffer): Pick<Credentials, 'user' | 'password'> {
+  if (login.length === 0) return {};
+  const colon = login.includes(':') ? login.indexOf(':') : login.length;
+  return { user: login.toString('utf8', 0, colon), password: ownedCopy(login.subarray(colon + 1)) };
+}
+
+/** One TCP or WebSocket connection: its login, and the pace at which it is read. */
+export class Client implements FrameHandler, Line {
+  readonly outlastsGateway = false;
+  readonly layout: Layout;
+  private readonly carrier: Carrier;
+  private member: { name: string; session: Session; link: Link } | undefined;
+  /** While a login is being checked: its HELLO, and what has come behind it. */
+  private held: Frame[] | undefined;
+  private hasGivenPassword = false;
+  private isWaitingForSync = false;
+  private readonly deadline: Timer;
+
+  /** `name` is given where the transport has named the peer already. */
+  constructor(
+    private readonly guests: Guests,
+    private readonly connection: Connection,
+    private readonly door: Door,
+    carrierFor: (client: Client) => Carrier,
+    private name?: string,
+  ) {
+    const { clock, limits } = guests.context;
+    this.carrier = carrierFor(this);
+    this.layout = this.carrier.layout;
+    this.deadline = clock.after(limits.login_timeout, () => this.refuse('no-hello', 'it said no HELLO in time'));
+    connection.start({ onBytes: (bytes, start, end) => this.onBytes(bytes, start, end), onClose: () => this.hangUp() });
+  }
+
+  /** Whether it has got as far as a HELLO, or needs none. */
+  get isIntroduced(): boolean {
+    return this.member !== undefined || this.held !== undefined;
+  }
+
+  /** Lets it in as the peer `name`, if it may be that. `hello` is what it logged in with. */
+  admit(name: string, identity: Identity, hello?: Frame): void {
+    const { guests, connection } = this;
+    const { broker, clock } = guests.context;
+    const denial = guests.denialOf(identity, name);
+    if (denial !== undefined) return this.refuse('not-authorized', denial);
+    this.deadline.cancel();
+    const obstacle = guests.obstacleTo(name);
+    if (obstacle !== undefined) return this.refuse('name-unavailable', obstacle);
+
+    const before = this.member;
+    const session = before?.session ?? guests.open(name, identity, this);
+    const onRevoked = (): void => this.hangUp('its user was removed, or has a new password');
+    before?.link.close();
+    this.member = { name, session, link: broker.connect(identity, { deliver: () => {}, onRevoked }) };
+    session.identity = identity;
+    session.stamp(clock.monotonicMs());
+    session.confirms.onSynced = () => {
+      if (!this.isWaitingForSync || session.confirms.isBusy) return;
+      this.isWaitingForSync = false;
+      connection.resume();
+    };
+    if (hello !== undefined) session.onFrame(hello);
+    if (before === undefined) session.join();
+  }
+
+  onFrame(frame: Frame): void {
+    const { member, held } = this;
+    if (!this.connection.isOpen) return;
+    if (held !== undefined) return void held.push(copyOf(frame));
+    const isHello = (frame.type & KIND) === HELLO && frame.end - frame.start >= RUN_ID_BYTES;
+    const isLogin = isHello && (member === undefined || (!this.hasGivenPassword && hasPassword(frame)));
+    if (isLogin) void this.logIn(copyOf(frame));
+    else if (member !== undefined) member.session.onFrame(frame);
+    else if (this.name !== undefined) this.refuse('not-authorized', 'it must log in first, by HELLO or by HTTP Basic');
+    else this.refuse('no-hello', `its first frame is not a HELLO in layout ${this.layout}`);
+  }
+
+  reject(reason: string, detail: string): void {
+    if (this.member === undefined) this.refuse(reason, `${detail}. It has not said HELLO in layout ${this.layout}`);
+    else this.member.session.reject(reason, detail);
+  }
+
+  isHeldUp(): boolean {
+    return this.connection.isHeldUp();
+  }
+
+  send(type: number, id: Uint8Array, content: Content, onWritten?: (isWhole: boolean) => void): boolean {
+    const { connection } = this;
+    if (!connection.isOpen || connection.isOverBudget()) return false;
+    this.carrier.write(type, id, content, connection);
+    onWritten?.(true);
+    return true;
+  }
+
+  hangUp(reason?: string): void {
+    const { member, guests } = this;
+    if (reason !== undefined) guests.context.logger.warn(`forward: disconnected ${this.who}: ${reason}`, reason);
+    this.member = undefined;
+    this.deadline.cancel();
+    this.connection.close();
+    if (member === undefined) return;
+    member.link.close();
+    guests.close(member.name, member.session);
+  }
+
+  private get who(): string {
+    return this.name === undefined ? this.connection.address : `${quote(this.name)} at ${this.connection.address}`;
+  }
+
+  private refuse(reason: string, detail: string): void {
+    if (this.connection.isOpen) this.guests.refuse(this.who, reason, detail);
+    this.hangUp();
+  }
+
+  private onBytes(bytes: Buffer, start: number, end: number): void {
+    const { connection } = this;
+    const { clock, storage } = this.guests.context;
+    this.member?.session.stamp(clock.monotonicMs());
+    this.carrier.read(bytes, start, end);
+    const confirms = this.member?.session.confirms;
+    confirms?.sync();
+    if (confirms?.isBusy === true && !this.isWaitingForSync) {
+      this.isWaitingForSync = true;
+      connection.pause();
+    }
+    if (!storage.isCongested()) return;
+    connection.pause();
+    storage.whenRelieved(() => connection.resume());
+  }
+
+  private async logIn(hello: Frame): Promise<void> {
+    const { connection } = this;
+    const id = hello.bytes.subarray(hello.idStart, hello.idEnd);
+    const problem = this.name === undefined ? idProblem(id) : undefined;
+    if (problem !== undefined) return this.refuse('bad-id', problem);
+    const name = (this.name ??= id.toString());
+    const held: Frame[] = (this.held = []);
+    this.hasGivenPassword = hasPassword(hello);
+    connection.pause();
+    const login = readLogin(hello.bytes.subarray(hello.start + RUN_ID_BYTES, hello.end));
+    const identity = await this.guests.context.broker.access.logIn({ clientId: name, ...login, ...this.door });
+    this.held = undefined;
+    if (!connection.isOpen) return;
+    if (typeof identity === 'string') return this.refuse('not-authorized', DENIALS[identity]);
+    this.admit(name, identity, hello);
+    for (const frame of held) this.onFrame(frame);
+    this.member?.session.confirms.sync();
+    connection.resume();
+  }
+}
+
+function hasPassword(hello: Frame): boolean {
+  return hello.end - hello.start > RUN_ID_BYTES;
+}
+
+function copyOf(frame: Frame): Frame {
+  const { bytes, idStart, idEnd, start, end } = frame;
+  const places = { idStart: 0, idEnd: idEnd - idStart, start: start - idStart, end: end - idStart };
+  return Object.assign(new Frame(), frame, places, { bytes: Buffer.from(bytes.subarray(idStart, end)) });
+}

@@ -1,0 +1,124 @@
+import { ByteBuilder } from '../../base/bytes.ts';
+import type { Timer } from '../../base/clock.ts';
+import { quote } from '../../base/logger.ts';
+import { Message } from '../../base/message.ts';
+import type { Link } from '../../core/link.ts';
+import { idProblem } from '../../forward/addresses.ts';
+import type { Line } from '../../forward/line.ts';
+import type { Session } from '../../forward/session.ts';
+import { type Content, Frame, type Layout, readMessage, writeFrame } from '../../wire/forward/frame.ts';
+import type { Guests } from './guests.ts';
+
+/** A peer to which nobody subscribes has left once it has been silent for this long. */
+const IDLE_MS = 60_000;
+
+/** The two topics of one id, whichever clients use them. */
+class TopicPair implements Line {
+  readonly outlastsGateway = false;
+  /** That of the last frame that it sent. */
+  layout: Layout = 'v3';
+  readonly listeners = new Set<Link>();
+  readonly session: Session;
+  /** The last link that was allowed to send, which spares the check for its next frame. */
+  sender: Link | undefined;
+  idle: Timer | undefined;
+  private readonly message: Message;
+  private readonly encoded = new ByteBuilder();
+
+  constructor(
+    private readonly link: Link,
+    readonly name: string,
+    open: (line: Line) => Session,
+    readonly hangUp: () => void,
+  ) {
+    this.message = Message.of(`fwd/${name}/rx`, '', 1);
+    this.session = open(this);
+  }
+
+  isHeldUp(): boolean {
+    return this.listeners.size === 0;
+  }
+
+  send(type: number, id: Uint8Array, content: Content, onWritten?: (isWhole: boolean) => void): boolean {
+    const { encoded, message } = this;
+    if (this.listeners.size === 0) return false;
+    writeFrame(this.layout, type, id, content, encoded);
+    // A copy, since a subscriber may answer, and be answered, before the others have been given this.
+    message.setPayload(Buffer.from(encoded.bytes.subarray(0, encoded.length)));
+    encoded.clear();
+    if (this.link.publish(message) !== undefined) return false;
+    onWritten?.(true);
+    return true;
+  }
+}
+
+/** Peers that are MQTT clients: they publish frames to `fwd/<id>/tx`, and subscribe to `fwd/<id>/rx`. */
+export class MqttPeers {
+  private readonly pairs = new Map<string, TopicPair>();
+  private readonly frame = new Frame();
+
+  constructor(
+    private readonly guests: Guests,
+    private readonly link: Link,
+  ) {}
+
+  /** A message on `fwd/+/tx`. */
+  onMessage({ topic, bytes, start, end }: Message, from: Link): void {
+    const { frame } = this;
+    const name = topic.name.slice('fwd/'.length, -'/tx'.length);
+    const known = this.pairs.get(name);
+    const pair = known?.sender === from ? known : this.admit(name, from);
+    if (pair === undefined) return;
+    const { session } = pair;
+    pair.sender = from;
+    session.identity = from.identity;
+    session.stamp(this.guests.context.clock.monotonicMs());
+    // An MQTT message has a length of its own, which tells the layouts apart. Only v2 may be padded.
+    if (readMessage('v3', bytes, start, end, frame) && frame.end === end) pair.layout = 'v3';
+    else if (readMessage('v2', bytes, start, end, frame)) pair.layout = 'v2';
+    else return session.reject('bad-length', `a message on ${topic.name} is not one frame of layout v3 or v2`);
+    session.onFrame(frame);
+    session.confirms.sync();
+  }
+
+  /** A subscription to `fwd/<name>/rx` has begun or ended. */
+  onListener(name: string, link: Link, isAdded: boolean): void {
+    if (isAdded) return void this.admit(name, link)?.listeners.add(link);
+    const pair = this.pairs.get(name);
+    if (pair?.listeners.delete(link) === true && pair.listeners.size === 0) this.remove(pair);
+  }
+
+  private admit(name: string, { identity }: Link): TopicPair | undefined {
+    const { guests, pairs } = this;
+    const refuse = (reason: string, detail: string | undefined): boolean => {
+      if (detail !== undefined) guests.refuse(`the MQTT client ${quote(identity.clientId)}`, reason, detail);
+      return detail !== undefined;
+    };
+    if (refuse('bad-id', idProblem(Buffer.from(name))) || refuse('not-authorized', guests.denialOf(identity, name)))
+      return;
+    if (pairs.has(name)) return pairs.get(name);
+    if (refuse('name-unavailable', guests.obstacleTo(name))) return undefined;
+
+    const open = (line: Line): Session => guests.open(name, identity, line);
+    const pair: TopicPair = new TopicPair(this.link, name, open, () => this.remove(pair));
+    pairs.set(name, pair);
+    pair.session.join();
+    this.watchForSilence(pair);
+    return pair;
+  }
+
+  private watchForSilence(pair: TopicPair): void {
+    const { clock } = this.guests.context;
+    pair.idle = clock.after(IDLE_MS, () => {
+      if (pair.listeners.size === 0 && clock.monotonicMs() - pair.session.heardMs >= IDLE_MS) this.remove(pair);
+      else this.watchForSilence(pair);
+    });
+  }
+
+  private remove(pair: TopicPair): void {
+    pair.idle?.cancel();
+    pair.listeners.clear();
+    this.pairs.delete(pair.name);
+    this.guests.close(pair.name, pair.session);
+  }
+}

@@ -1,0 +1,47 @@
+import { Connection } from '../../platform/connection.ts';
+import { SocketTransport } from '../../platform/socket-transport.ts';
+import { type Layout, writeFrame } from '../../wire/forward/frame.ts';
+import { StreamReader } from '../../wire/forward/stream.ts';
+import { doorOf } from '../door.ts';
+import type { ListenerContext, Service } from '../listener.ts';
+import { type Carrier, Client } from './client.ts';
+import type { Guests } from './guests.ts';
+
+/** The protocol has no ping, so TCP's own finds the peers that have vanished. */
+export const KEEP_ALIVE_MS = 30_000;
+/** A stranger is given no more memory than a HELLO can need. */
+const MAX_HELLO_BYTES = 4096;
+
+/** Bare frames on a byte stream. */
+export function serveTcp(context: ListenerContext, guests: Guests): Service {
+  const clients = new Set<Client>();
+  const carrierFor = (client: Client): Carrier => streamCarrier(context, context.config.layout ?? 'v3', client);
+  return {
+    accept: (socket) => {
+      const door = doorOf(context, socket.setKeepAlive(true, KEEP_ALIVE_MS));
+      const client = new Client(guests, new Connection(context.network, new SocketTransport(socket)), door, carrierFor);
+      clients.add(client);
+      socket.once('close', () => clients.delete(client));
+    },
+    stop: () => clients.forEach((client) => client.hangUp()),
+  };
+}
+
+function streamCarrier({ limits }: ListenerContext, layout: Layout, client: Client): Carrier {
+  const maxBytes = (): number => (client.isIntroduced ? limits.packet_size : MAX_HELLO_BYTES);
+  const reader = new StreamReader(
+    { layout, isNoisy: false, maxBytes },
+    {
+      onFrame: (frame) => client.onFrame(frame),
+      reject: (reason, detail) => {
+        client.reject(reason, detail);
+        client.hangUp(); // Where the next frame starts cannot be known.
+      },
+    },
+  );
+  return {
+    layout,
+    read: (bytes, start, end) => reader.push(bytes, start, end),
+    write: (type, id, content, out) => writeFrame(layout, type, id, content, out),
+  };
+}

@@ -1,0 +1,71 @@
+import { isUtf8 } from 'node:buffer';
+import { ENVELOPED, ENVELOPED_BASE64, type Message } from '../../base/message.ts';
+import { checkJson, type JsonVerdict } from '../json.ts';
+import { CONTENT_TYPE, findProperty } from '../mqtt/publish-properties.ts';
+import { CborProblem, cborToJson } from './cbor.ts';
+import { BYTES, CBOR, type Frame, JSON_UTF16, JSON_UTF8, MESSAGE_PACK, PROTOBUF, TEXT } from './frame.ts';
+
+/** Each reason for which a body gives no reading, in words that follow "its body". */
+export const BODY_PROBLEMS = {
+  'invalid-json': 'is not valid JSON. If it is something else, give the frame that format',
+  'invalid-cbor': 'is not one well-formed CBOR item',
+  'too-deep': 'is nested deeper than limits.nesting',
+} as const;
+
+export type BodyProblem = keyof typeof BODY_PROBLEMS;
+
+const VERDICTS: Readonly<Record<JsonVerdict, BodyProblem | undefined>> = {
+  valid: undefined,
+  invalid: 'invalid-json',
+  'too-deep': 'too-deep',
+};
+
+/** JSON starts with an ASCII character, so its first two bytes give the order even where there is no BOM. */
+export function isLittleEndian({ bytes, start }: Frame): boolean {
+  return bytes[start] !== 0 && bytes[start] !== 0xfe;
+}
+
+/** Makes the body the payload of `reading`: as JSON if its form is then `ENVELOPED`, else as the bytes that they are. */
+export function readBody(frame: Frame, maxDepth: number, reading: Message): BodyProblem | undefined {
+  const { format, bytes, start, end } = frame;
+  reading.form = ENVELOPED;
+  reading.setPayload(bytes, start, end);
+  if (format === JSON_UTF16) {
+    if ((end - start) % 2 !== 0) return 'invalid-json';
+    const units = isLittleEndian(frame) ? reading.payload() : Buffer.from(reading.payload()).swap16();
+    const text = units.toString('utf16le').replace(/^\ufeff/, '');
+    if (/\p{Surrogate}/u.test(text)) return 'invalid-json';
+    reading.setPayload(Buffer.from(text));
+  }
+  if (format <= JSON_UTF16) return VERDICTS[checkJson(reading.bytes, reading.start, reading.end, maxDepth)];
+
+  if (format === CBOR) {
+    const json = cborToJson(bytes, start, end, maxDepth);
+    if (json instanceof CborProblem) return json.isTooDeep ? 'too-deep' : 'invalid-cbor';
+    reading.setPayload(Buffer.from(json));
+  } else if (format === TEXT) {
+    const text = reading.payload();
+    reading.setPayload(Buffer.from(JSON.stringify(text.toString(isUtf8(text) ? 'utf8' : 'latin1'))));
+  } else {
+    reading.form = ENVELOPED_BASE64;
+  }
+  return undefined;
+}
+
+const CONTENT_TYPES: readonly [RegExp, number][] = [
+  [/^application\/(.+\+)?json\b/i, JSON_UTF8],
+  [/^application\/(.+\+)?cbor\b/i, CBOR],
+  [/^application\/(x-|vnd\.)?msgpack\b/i, MESSAGE_PACK],
+  [/^application\/(x-|vnd\.google\.)?protobuf\b/i, PROTOBUF],
+  [/^application\/octet-stream\b/i, BYTES],
+  [/^text\//i, TEXT],
+];
+
+/** The format in which a message goes to a peer: by its MQTT 5 content type, else by the look of its payload. */
+export function formatOf(message: Message, maxDepth: number): number {
+  const contentType = findProperty(message.properties, CONTENT_TYPE)?.toString() ?? '';
+  const declared = CONTENT_TYPES.find(([pattern]) => pattern.test(contentType));
+  if (declared !== undefined) return declared[1];
+  if (checkJson(message.bytes, message.start, message.end, maxDepth) === 'valid') return JSON_UTF8;
+  return isUtf8(message.payload()) && !/[\0-\x08\x0e-\x1a]/.test(message.payload().toString()) ? TEXT : BYTES;
+}

@@ -1,0 +1,72 @@
+/** top-push's confirm: a body such as `{"MessageId": "a1"}` is answered by an array of such ids, in the same format. */
+import { ENVELOPED, type Message } from '../../base/message.ts';
+import { isLittleEndian } from './body.ts';
+import { CBOR, type Content, contentOf, type Frame, JSON_ASCII, JSON_UTF16, TEXT } from './frame.ts';
+
+const KEY = Buffer.from('"MessageId"');
+/** Its clients read into a buffer of 1,024 bytes. */
+const MAX_CONFIRM_BYTES = 960;
+/** The most that the first byte of a CBOR array can count. */
+const MAX_IDS = 23;
+
+export interface MessageId {
+  readonly format: number;
+  readonly isLittleEndian: boolean;
+  readonly value: string | bigint;
+}
+
+/** The string or whole number under `MessageId` in the reading that was made of `frame`. */
+export function findMessageId(frame: Frame, reading: Message): MessageId | undefined {
+  if (reading.form !== ENVELOPED || frame.format === TEXT || reading.end - reading.start < KEY.length) return undefined;
+  const json = reading.payload();
+  if (!json.includes(KEY)) return undefined;
+  // Whole numbers are quoted and marked before parsing, which would round the long ones.
+  const marked = json.toString().replace(/"((?:[^"\\]|\\.)*)"|[\d.eE+-]+/g, (token, string?: string) => {
+    return string !== undefined ? `"s${string}"` : /^-?\d{1,19}$/.test(token) ? `"n${token}"` : token;
+  });
+  const id = (JSON.parse(marked) as { sMessageId?: unknown }).sMessageId;
+  if (typeof id !== 'string') return undefined;
+  const value = id[0] === 'n' ? BigInt(id.slice(1)) : id.slice(1);
+  return { format: frame.format, isLittleEndian: frame.format === JSON_UTF16 && isLittleEndian(frame), value };
+}
+
+/** The bodies that confirm these ids, in order, several to each. */
+export function* confirmBodies(ids: readonly MessageId[]): Iterable<Content> {
+  let items: Buffer[] = [];
+  let size = 0;
+  for (const [i, id] of ids.entries()) {
+    const item = encodeItem(id, items.length === 0 ? '[' : ',');
+    items.push(item);
+    size += item.length;
+    const next = ids.at(i + 1);
+    const isAlike = next?.format === id.format && next.isLittleEndian === id.isLittleEndian;
+    if (isAlike && items.length < MAX_IDS && size + encodeItem(next, ',').length <= MAX_CONFIRM_BYTES) continue;
+    const parts = id.format === CBOR ? [cborHead(4, BigInt(items.length)), ...items] : [...items, encodeText(id, ']')];
+    yield contentOf(id.format, Buffer.concat(parts));
+    [items, size] = [[], 0];
+  }
+}
+
+function encodeItem(id: MessageId, jsonBefore: string): Buffer {
+  const { value } = id;
+  if (id.format !== CBOR)
+    return encodeText(id, jsonBefore + (typeof value === 'string' ? JSON.stringify(value) : value));
+  if (typeof value === 'bigint') return value < 0n ? cborHead(1, -1n - value) : cborHead(0, value);
+  return Buffer.concat([cborHead(3, BigInt(Buffer.byteLength(value))), Buffer.from(value)]);
+}
+
+function encodeText(id: MessageId, json: string): Buffer {
+  if (id.format === JSON_UTF16) {
+    const units = Buffer.from(json, 'utf16le');
+    return id.isLittleEndian ? units : units.swap16();
+  }
+  const escape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return Buffer.from(id.format === JSON_ASCII ? json.replace(/[^\0-\x7f]/g, escape) : json);
+}
+
+function cborHead(major: number, argument: bigint): Buffer {
+  if (argument < 24n) return Buffer.of((major << 5) | Number(argument));
+  const step = [8n, 16n, 32n, 64n].findIndex((bits) => argument >> bits === 0n);
+  const digits = argument.toString(16).padStart(2 << step, '0');
+  return Buffer.concat([Buffer.of((major << 5) | (24 + step)), Buffer.from(digits, 'hex')]);
+}
