@@ -64,14 +64,14 @@ export function publish({ link }: Order, { named, message }: Draft): number {
   return offset;
 }
 
-/** Publishes a request on an RPC stream. It expires with its caller's patience, so a late service does not act on it. */
+/** Publishes a request on an RPC stream. It is delivered only while its caller waits. */
 export function call(order: Order, request: Draft, onAnswer: Call['onAnswer']): Call {
   const { named, message, note } = request;
   const { calls } = order.hub;
   if (!named.declaration.rpc)
     throw new Rejection(BAD_REQUEST, `the stream ${quote(named.name)} is not declared as rpc`);
   const timeoutMs = order.fields.timeout('timeout') ?? CALL_TIMEOUT_MS;
-  const opened = calls.open(named, message.topic.name, timeoutMs, onAnswer);
+  const opened = calls.open(message.topic.name, timeoutMs, onAnswer);
   message.annotations = encodeNote({ ...note, sender: opened.sender });
   message.expirySeconds = Math.ceil(timeoutMs / 1000);
   try {

@@ -60,7 +60,7 @@ export function streamStatus(name: string, stream: Stream, named?: NamedStream):
     state: stream.isFull() ? 'full' : named?.isPaused === true ? 'paused' : 'open',
     rpc: named?.declaration.rpc ?? false,
     size: stream.log.sizeBytes,
-    depth: stream.nextOffset - stream.firstOffset,
+    depth: stream.depth,
     first_offset: stream.firstOffset,
     next_offset: stream.nextOffset,
     channels: [...stream.channels.values()].map((channel) => channelStatus(channel, groupOf(named, channel))),

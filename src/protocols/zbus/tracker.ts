@@ -2,7 +2,7 @@
 import { NOT_FOUND, Rejection } from './rejection.ts';
 import type { Request } from './request.ts';
 import { maySee } from './rights.ts';
-import { channelStatus, streamStatus } from './status.ts';
+import { channelStatus } from './status.ts';
 import type { Group } from './streams/group.ts';
 import type { NamedStream } from './streams/named-stream.ts';
 
@@ -36,7 +36,7 @@ export function streamInfo(request: Request, named: NamedStream): object {
     serverAddress: addressOf(request),
     topicName: named.name,
     mask: maskOf({ rpc, pause: paused }),
-    messageDepth: streamStatus(named.name, named.stream).depth,
+    messageDepth: named.stream.depth,
     consumerCount: groups.reduce((count, { consumers }) => count + consumers.size, 0),
     consumeGroupList: groups.map(groupInfo),
     createdTime,

@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import type { Clock, Timer } from '../../../base/clock.ts';
 import { quote } from '../../../base/logger.ts';
 import { Rejection, UNAVAILABLE } from '../rejection.ts';
-import type { NamedStream } from './named-stream.ts';
 
 const MAX_CALLS = 65536;
 
@@ -29,13 +28,11 @@ export class Calls {
   constructor(private readonly clock: Clock) {}
 
   /** For the message that is about to be published on `topic`. `onAnswer` is called once, unless the call is ended. */
-  open(named: NamedStream, topic: string, timeoutMs: number, onAnswer: Call['onAnswer']): Call {
+  open(topic: string, timeoutMs: number, onAnswer: Call['onAnswer']): Call {
     if (this.waiting.size >= MAX_CALLS) throw new Rejection(UNAVAILABLE, `${MAX_CALLS} calls are already waiting`);
     const timer = this.clock.after(timeoutMs, () => {
-      const isServed = [...named.groups.values()].some(({ consumers }) => consumers.size > 0);
-      const why = isServed ? 'did not answer' : 'had no service to answer';
       this.end(call);
-      onAnswer(new Rejection(UNAVAILABLE, `timeout: ${quote(named.name)} ${why} in ${timeoutMs} ms`));
+      onAnswer(new Rejection(UNAVAILABLE, `timeout: no service answered on ${quote(topic)} in ${timeoutMs} ms`));
     });
     const call = { sender: randomUUID(), topic, timer, onAnswer };
     this.waiting.set(call.sender, call);

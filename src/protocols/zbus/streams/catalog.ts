@@ -7,6 +7,7 @@ import type { Store } from '../../../log/store.ts';
 import type { Stream, StreamPolicy } from '../../../log/stream.ts';
 import { FORBIDDEN, NOT_FOUND, notStored, Rejection, UNAVAILABLE } from '../rejection.ts';
 import { STREAMS_FOLDER } from '../status.ts';
+import type { Calls } from './calls.ts';
 import { type Declaration, NamedStream } from './named-stream.ts';
 import { checkDeclarable, checkName, JOURNAL } from './names.ts';
 
@@ -22,6 +23,7 @@ export interface CatalogContext {
   readonly storage: Storage;
   readonly broker: Broker;
   readonly journal: Stream;
+  readonly calls: Calls;
 }
 
 export type Changes = Partial<Omit<Declaration, 'version' | 'folder'>>;
@@ -45,7 +47,7 @@ export class Catalog {
   ) {
     const saved = store.get(JOURNAL) as Declaration | undefined;
     const declaration = saved ?? { ...this.newDeclaration(), folder: '', createdTime: 0 };
-    this.streams.set(JOURNAL, new NamedStream(JOURNAL, context.journal, declaration, context.clock));
+    this.streams.set(JOURNAL, new NamedStream(JOURNAL, context.journal, declaration, context.clock, context.calls));
   }
 
   static async open(context: CatalogContext): Promise<Catalog> {
@@ -135,13 +137,13 @@ export class Catalog {
   }
 
   private async openStream(name: string, declaration: Declaration): Promise<NamedStream> {
-    const { storage, broker, clock } = this.context;
+    const { storage, broker, clock, calls } = this.context;
     const stream = await storage.openStream(
       `${STREAMS_FOLDER}/${declaration.folder}`,
       'streams',
       policyOf(declaration),
     );
-    const named = new NamedStream(name, stream, declaration, clock);
+    const named = new NamedStream(name, stream, declaration, clock, calls);
     this.streams.set(name, named);
     this.captures.set(name, broker.capture(stream, [`${name}/#`]));
     return named;

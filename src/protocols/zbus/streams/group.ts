@@ -51,6 +51,7 @@ export interface GroupHost {
   readonly stream: Stream;
   readonly clock: Clock;
   readonly isPaused: boolean;
+  isStale(message: Message): boolean;
   removeGroup(group: Group): void;
 }
 
@@ -162,7 +163,7 @@ export class Group {
   private offer(message: Message, consumer: Consumer): void {
     const { deliveries, consumers } = this;
     const { offset } = message;
-    if (message.secondsLeft(this.host.clock) === 0) return void deliveries.settle(offset, 'expired');
+    if (this.host.isStale(message)) return void deliveries.settle(offset, 'expired');
     if (!consumer.link.mayRead(message.topic.name)) return void deliveries.settle(offset, 'not-authorized');
     const attempt = deliveries.lend(offset, consumer, this.settings.ackTimeout);
     if (!consumer.acknowledges) deliveries.settle(offset);

@@ -1,10 +1,13 @@
 import type { Clock } from '../../../base/clock.ts';
 import { quote } from '../../../base/logger.ts';
+import { type Message, NEVER_EXPIRES } from '../../../base/message.ts';
 import type { Stream } from '../../../log/stream.ts';
 import { FORBIDDEN, NOT_FOUND, notStored, Rejection } from '../rejection.ts';
 import { CHANNEL_PREFIX } from '../status.ts';
+import type { Calls } from './calls.ts';
 import { type ChannelSettings, Group, type GroupHost } from './group.ts';
 import { checkName, filterOf } from './names.ts';
+import { noteOf } from './note.ts';
 
 const MAX_CHANNELS = 256;
 
@@ -44,6 +47,7 @@ export class NamedStream implements GroupHost {
     readonly stream: Stream,
     public declaration: Declaration,
     readonly clock: Clock,
+    private readonly calls: Calls,
   ) {
     for (const [key, channel] of stream.channels) {
       if (!key.startsWith(CHANNEL_PREFIX)) continue;
@@ -57,6 +61,13 @@ export class NamedStream implements GroupHost {
 
   get isPaused(): boolean {
     return this.declaration.paused;
+  }
+
+  /** Whether it has expired, or is a call that nobody waits for: one that was said to have failed must not be run later. */
+  isStale(message: Message): boolean {
+    if (message.expirySeconds === NEVER_EXPIRES) return false;
+    const { sender } = noteOf(message);
+    return sender === undefined ? message.secondsLeft(this.clock) === 0 : this.calls.find(sender) === undefined;
   }
 
   group(name: string): Group {
