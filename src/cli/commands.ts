@@ -42,6 +42,11 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     summary: 'Print the readings in a recording. Exits with 1 if there are none.',
     load: () => import('./decode.ts'),
   },
+  component: {
+    usage: 'set-aside [NAME]',
+    summary: 'Print the messages that bolts gave up on, and why, as lines of JSON.',
+    load: () => import('./component.ts'),
+  },
   release: {
     usage: 'DEVICE [-- COMMAND...]',
     summary: "Free a device's port, such as to flash the board, until COMMAND ends or you press Enter.",

@@ -1,6 +1,94 @@
-import { type FileSettings, name, type Setting, table } from '../base/settings.ts';
+import * as v from 'valibot';
+import {
+  checkedText,
+  type FileSettings,
+  filter,
+  integer,
+  interval,
+  keyword,
+  list,
+  name,
+  type Setting,
+  table,
+  topic,
+} from '../base/settings.ts';
+
+/** Starts a component's origin, and the name of a bolt's channel on the journal. */
+export const ORIGIN_PREFIX = '$component/';
 
 /** A `[[component]]` table. */
-export function componentSchema(_files: FileSettings): Setting<{ name: string }> {
-  return table({ name });
+export interface ComponentConfig {
+  name: string;
+  kind: 'bolt' | 'spout';
+  command: string[];
+  /** Where it runs. */
+  folder: string;
+  env: Record<string, string>;
+  serializer: 'protobuf' | 'json';
+  subscribe: string[];
+  publish?: string;
+  conf: Record<string, unknown>;
+  timeout: number;
+  retries: number;
+  max_pending: number;
+}
+
+const argument = checkedText((value) => (value.includes('\0') ? 'contains a null character' : undefined));
+
+function tableOf<T>(key: v.GenericSchema<string, string>, value: Setting<T>): Setting<Record<string, T>> {
+  const message = 'must be a table, such as { key = "value" }';
+  return v.pipe(
+    v.unknown(),
+    v.check((input) => !Array.isArray(input), message),
+    v.record(key, value, message),
+  );
+}
+
+/** The messages leave the value out, since it may be a secret. */
+const environment = tableOf(
+  v.pipe(v.string(), v.regex(/^[^=\0]+$/, 'is not the name of a variable')),
+  v.pipe(
+    v.union([v.string(), v.number(), v.boolean()], 'must be text in quotes'),
+    v.transform(String),
+    v.excludes('\0', 'contains a null character'),
+  ),
+);
+
+const command = v.pipe(
+  v.unknown(),
+  v.check(
+    (input) => typeof input !== 'string' || !/\s/.test(input),
+    'is not run by a shell, so it must be a list of words, such as ["python3", "smooth.py"]',
+  ),
+  list(argument),
+  v.check(([program]) => Boolean(program), 'must name a program'),
+);
+
+function subscribeProblem({ kind, subscribe }: ComponentConfig): string | undefined {
+  if (kind === 'spout') return subscribe.length > 0 ? 'is a spout, which takes no input. Remove subscribe' : undefined;
+  return subscribe.length > 0 ? undefined : 'is a bolt with no input. Add subscribe = ["dev/+/up"], or kind = "spout"';
+}
+
+export function componentSchema(files: FileSettings): Setting<ComponentConfig> {
+  const component: Setting<ComponentConfig> = table({
+    name,
+    kind: v.optional(keyword(['bolt', 'spout']), 'bolt'),
+    command,
+    folder: v.optional(files.path, '.'),
+    env: v.optional(environment, {}),
+    serializer: v.optional(keyword(['protobuf', 'json']), 'protobuf'),
+    subscribe: v.optional(list(filter), []),
+    publish: v.optional(topic),
+    conf: v.optional(tableOf(v.string(), v.unknown()), {}),
+    timeout: v.optional(interval, '30s'),
+    retries: v.optional(integer(0, 1000), 3),
+    max_pending: v.optional(integer(1, 10_000), 256),
+  });
+  return v.pipe(
+    component,
+    v.check(
+      (config) => subscribeProblem(config) === undefined,
+      ({ input }) => subscribeProblem(input) ?? '',
+    ),
+  );
 }

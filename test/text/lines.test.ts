@@ -156,7 +156,10 @@ test('commands work when each byte comes by itself', async () => {
   for (const [protocol, script] of Object.entries(scripts)) {
     const peer = await connectTo(gateway.port(protocol));
     // A call through the gateway's event loop gives it time to read each byte before the next is sent.
-    for (const byte of script) await Promise.all([peer.write(byte), gateway.status()]);
+    for (const byte of script) {
+      peer.write(byte);
+      await gateway.status();
+    }
   }
   assert.equal(
     await heard(reader, 5),

@@ -1,0 +1,41 @@
+import type { Clock } from '../base/clock.ts';
+import type { Logger } from '../base/logger.ts';
+
+const MAX_LINE_LENGTH = 1000;
+/** Enough for a stack trace. Beyond it, all of a component's lines are folded as one kind. */
+const LINES_PER_MINUTE = 60;
+
+/** Puts what a component has to say in the gateway's log, a line at a time, under its name. */
+export class ChildLog {
+  private partial = '';
+  private minuteStartMs = -Infinity;
+  private lines = 0;
+
+  constructor(
+    private readonly context: { readonly clock: Clock; readonly logger: Logger },
+    private readonly name: string,
+  ) {}
+
+  write(level: keyof Logger, text: string): void {
+    const nowMs = this.context.clock.monotonicMs();
+    if (nowMs - this.minuteStartMs > 60_000) [this.minuteStartMs, this.lines] = [nowMs, 0];
+    for (const line of text.split('\n')) {
+      if (line.trim() === '') continue;
+      const shown = `component ${this.name}: ${line.slice(0, MAX_LINE_LENGTH).trimEnd()}`;
+      this.context.logger[level](shown, ++this.lines > LINES_PER_MINUTE ? `component ${this.name} log` : shown);
+    }
+  }
+
+  /** Takes stderr as it comes. */
+  push(text: string): void {
+    const all = this.partial + text;
+    const end = all.lastIndexOf('\n') + 1;
+    this.write('warn', all.slice(0, end));
+    this.partial = all.slice(end, end + MAX_LINE_LENGTH);
+  }
+
+  /** Writes a last line that had no ending. */
+  flush(): void {
+    this.push('\n');
+  }
+}

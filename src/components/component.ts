@@ -1,0 +1,149 @@
+import { mkdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Timer } from '../base/clock.ts';
+import { describeError } from '../base/errors.ts';
+import { Bolt } from './bolt.ts';
+import { Child, type ChildHandler } from './child.ts';
+import { ChildLog } from './child-log.ts';
+import type { ComponentConfig } from './config.ts';
+import type { ComponentContext } from './context.ts';
+import { Output } from './output.ts';
+import type { Role } from './role.ts';
+import type { ChildMessage } from './serializer.ts';
+import type { SetAside } from './set-aside.ts';
+import { Spout } from './spout.ts';
+
+const FIRST_RESTART_MS = 100;
+const MAX_RESTART_MS = 30_000;
+/** A run this long was healthy, so the back-off starts afresh after it. */
+const HEALTHY_MS = 10_000;
+const DRAIN_MS = 2000;
+
+export interface ComponentStatus {
+  name: string;
+  kind: ComponentConfig['kind'];
+  serializer: ComponentConfig['serializer'];
+  state: 'starting' | 'running' | 'restarting';
+  pid?: number;
+  /** Why it is not running. */
+  error?: string;
+  restarts: number;
+  emitted: number;
+  rejected: Record<string, number>;
+}
+
+/** One `[[component]]`: keeps its program running, with a back-off between the runs. */
+export class Component implements ChildHandler {
+  private readonly output: Output;
+  private readonly role: Role;
+  private readonly log: ChildLog;
+  private child: Child | undefined;
+  private isReady = false;
+  private error: string | undefined;
+  private restarts = 0;
+  private backOffMs = FIRST_RESTART_MS;
+  private startedMs = 0;
+  private timer: Timer | undefined;
+  private isStopping = false;
+  /** Defined once the child has been told to end. */
+  private onStopped: (() => void) | undefined;
+
+  constructor(
+    private readonly context: ComponentContext,
+    private readonly config: ComponentConfig,
+    aside: SetAside,
+  ) {
+    this.output = new Output(context, config);
+    this.log = new ChildLog(context, config.name);
+    this.role =
+      config.kind === 'bolt' ? new Bolt(context, config, this.output, aside) : new Spout(context, config, this.output);
+    this.start();
+  }
+
+  status(): ComponentStatus {
+    const { name, kind, serializer } = this.config;
+    const { error, restarts, child } = this;
+    const state = this.isReady ? 'running' : error === undefined ? 'starting' : 'restarting';
+    const counts = { emitted: this.output.emitted, rejected: this.output.rejected.toJSON(), ...this.role.status() };
+    return { name, kind, serializer, state, pid: child?.pid, error, restarts, ...counts };
+  }
+
+  /** Lets it finish what it has, so that a clean stop repeats nothing, and resolves when its process has ended. */
+  async stop(): Promise<void> {
+    this.isStopping = true;
+    this.timer?.cancel();
+    await new Promise<void>((resolve) => {
+      this.timer = this.context.clock.after(DRAIN_MS, resolve);
+      this.role.drain(resolve);
+    });
+    this.timer?.cancel();
+    this.role.close();
+    await new Promise<void>((resolve) => {
+      this.onStopped = resolve;
+      if (this.child === undefined) resolve();
+      else this.child.stop();
+    });
+    this.output.close();
+  }
+
+  onReady(): void {
+    if (this.child === undefined) return;
+    const { name } = this.config;
+    this.isReady = true;
+    this.error = undefined;
+    this.context.logger.info(`component ${name}: running as process ${this.child.pid}`, `component ${name} running`);
+    this.role.onReady(this.child);
+  }
+
+  onMessage(message: ChildMessage): void {
+    this.role.onMessage(message);
+  }
+
+  onBatchEnd(): void {
+    this.role.onBatchEnd();
+  }
+
+  onTick(): void {
+    this.role.onTick();
+  }
+
+  onEnded(reason: string): void {
+    const { clock, logger } = this.context;
+    this.child = undefined;
+    this.isReady = false;
+    if (this.onStopped !== undefined) return this.onStopped();
+    this.error = `it ${reason}`;
+    this.role.onEnded(reason);
+    if (this.isStopping) return;
+
+    if (clock.monotonicMs() - this.startedMs > HEALTHY_MS) this.backOffMs = FIRST_RESTART_MS;
+    const text = `component ${this.config.name}: it ${reason}.`;
+    logger.warn(`${text} Starting it again in ${this.backOffMs / 1000} s.`, text);
+    this.timer = clock.after(this.backOffMs, () => {
+      this.restarts++;
+      this.start();
+    });
+    this.backOffMs = Math.min(MAX_RESTART_MS, this.backOffMs * 2);
+  }
+
+  private start(): void {
+    this.startedMs = this.context.clock.monotonicMs();
+    try {
+      this.child = new Child(this.context, this.config, this.log, this, this.emptyPidFolder());
+    } catch (error) {
+      this.onEnded(`cannot be started: ${describeError(error)}`);
+    }
+  }
+
+  /** The protocol has the child put a file there. Nothing here needs it: a child is known by its process. */
+  private emptyPidFolder(): string {
+    const path = join(this.context.folder.path, 'components', `${this.config.name}.pids`);
+    try {
+      rmSync(path, { recursive: true, force: true });
+      mkdirSync(path, { recursive: true });
+    } catch (error) {
+      this.context.logger.warn(`component ${this.config.name}: cannot make ${path}: ${describeError(error)}`);
+    }
+    return path;
+  }
+}

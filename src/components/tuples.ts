@@ -1,0 +1,143 @@
+import { EnvelopeRenderer } from '../base/envelope.ts';
+import { Message } from '../base/message.ts';
+import type { Topic } from '../base/topic.ts';
+import type { Channel } from '../log/channel.ts';
+import { type ComponentConfig, ORIGIN_PREFIX } from './config.ts';
+import type { ComponentContext } from './context.ts';
+import type { Output } from './output.ts';
+import type { SetAside } from './set-aside.ts';
+
+/** How far the newest tuple may be ahead of the cursor, which one slow tuple holds back. */
+const MAX_OUTSTANDING = 65536;
+
+/** A message that a bolt has yet to acknowledge. */
+export class Tuple {
+  /** How often it was found to be at fault, and how often a child ended while it had it. */
+  failures = 0;
+  crashes = 0;
+  /** Of its current try: its place in all that was sent, and since when the child is known to have read it. */
+  sequence = 0;
+  readMs = Infinity;
+  /** Whether something that was emitted for it found storage full. */
+  lacksRoom = false;
+
+  /** `id` is the offset in the journal, so it is the same at every try, even after a restart. */
+  constructor(
+    readonly id: number,
+    readonly ticket: number,
+    readonly topic: Topic,
+    readonly payload: Buffer,
+    readonly hops: number,
+  ) {}
+}
+
+/** A bolt's channel on the journal: hands out tuples within the bounds, and moves the cursor when it is safe to. */
+export class Tuples {
+  readonly channel: Channel;
+  /** Taken and not yet settled. */
+  count = 0;
+  private bytes = 0;
+  private readonly envelopes = new EnvelopeRenderer();
+  /** The tickets of tuples that were acknowledged or set aside, and wait for a sync. */
+  private acknowledged: number[] = [];
+  private abandoned: number[] = [];
+  private isSyncing = false;
+
+  /** `onChange` is called when there may be more to take, or nothing left to wait for. */
+  constructor(
+    private readonly context: ComponentContext,
+    private readonly config: ComponentConfig,
+    private readonly output: Output,
+    private readonly aside: SetAside,
+    private readonly onChange: () => void,
+  ) {
+    const { journal } = context;
+    const origin = ORIGIN_PREFIX + config.name;
+    this.channel = journal.openChannel(
+      origin,
+      { filters: config.subscribe, origin },
+      journal.wasDamaged ? 0 : undefined,
+    );
+    this.channel.onReadable = onChange;
+  }
+
+  get isCommitted(): boolean {
+    return !this.isSyncing && this.acknowledged.length + this.abandoned.length === 0;
+  }
+
+  /** Whether room in the journal can come of waiting. It cannot if this bolt's own backlog is what fills it. */
+  get mayWaitForRoom(): boolean {
+    const { channel } = this;
+    const { journal } = this.context;
+    const mayFreeSome = ({ name, pending, cursor }: Channel): boolean =>
+      pending > 0 && (!name.startsWith(ORIGIN_PREFIX) || cursor < channel.cursor);
+    return !journal.isFull() || [...journal.channels.values()].some(mayFreeSome);
+  }
+
+  take(): Tuple | undefined {
+    const { channel } = this;
+    const { clock, limits } = this.context;
+    while (this.count < this.config.max_pending && this.bytes < limits.client_buffer) {
+      const message = channel.outstanding < MAX_OUTSTANDING ? channel.next() : undefined;
+      if (message === undefined) break;
+      if (message.secondsLeft(clock) === 0) {
+        channel.drop(channel.lastTicket, 'expired');
+        continue;
+      }
+      // A pooled copy: it is soon let go, and far cheaper to make than one that owns its memory.
+      const payload = Buffer.from(this.envelopes.render(message).payload());
+      this.count++;
+      this.bytes += payload.length;
+      return new Tuple(message.offset, channel.lastTicket, message.topic, payload, message.hops);
+    }
+    return undefined;
+  }
+
+  acknowledge(tuple: Tuple): void {
+    this.release(tuple);
+    this.acknowledged.push(tuple.ticket);
+  }
+
+  setAside(tuple: Tuple, reason: string): void {
+    const { name } = this.config;
+    this.release(tuple);
+    this.abandoned.push(tuple.ticket);
+    this.aside.add(name, reason, Message.of(tuple.topic, tuple.payload));
+    const text = `set aside a message on ${tuple.topic.name} after ${tuple.failures} tries: ${reason}`;
+    this.context.logger.warn(`component ${name}: ${text}. See \`ferrule component set-aside\`.`, `${name} set aside`);
+  }
+
+  /** Moves the cursor over what has been settled, once all that came of it is stored. If the disk fails, call again. */
+  commit(): void {
+    if (this.isSyncing || this.isCommitted) return;
+    const { acknowledged, abandoned, channel } = this;
+    this.acknowledged = [];
+    this.abandoned = [];
+    this.isSyncing = true;
+    const onSynced = (stored: boolean): void => {
+      this.isSyncing = false;
+      if (!stored) {
+        this.acknowledged = acknowledged.concat(this.acknowledged);
+        this.abandoned = abandoned.concat(this.abandoned);
+        return;
+      }
+      for (const ticket of acknowledged) channel.acknowledge(ticket);
+      for (const ticket of abandoned) channel.drop(ticket, 'set-aside');
+      this.commit();
+      this.onChange();
+    };
+    if (abandoned.length > 0) this.context.storage.whenSynced(onSynced);
+    else this.output.whenStored(onSynced);
+  }
+
+  /** What has not been settled will be taken again by whoever opens the channel next. */
+  close(): void {
+    this.channel.onReadable = () => {};
+    this.channel.rewind();
+  }
+
+  private release({ payload }: Tuple): void {
+    this.count--;
+    this.bytes -= payload.length;
+  }
+}
