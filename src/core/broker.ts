@@ -33,6 +33,8 @@ export class Broker implements Hub {
   readonly revocable = new Set<BrokerLink>();
   readonly refused = new Counts();
   published = 0;
+  /** Changes just before each message is handed to its endpoints, so that they can share the work of encoding it. */
+  deliveries = 0;
   /** Set once there has been a stored session. */
   queues: SessionQueues | undefined = undefined;
   /** Called after a subscription has been added, but not replaced, and after one has been removed. */
@@ -174,11 +176,21 @@ export class Broker implements Hub {
   private show(from: BrokerLink, message: Message, recipients: readonly Recipient[]): void {
     if (this.delivering) return this.deferred.push({ from, message: message.copy(), recipients });
     this.delivering = true;
-    deliver(from, this.envelopes.render(message), recipients);
+    this.deliver(from, this.envelopes.render(message), recipients);
     for (let next = this.deferred.shift(); next !== undefined; next = this.deferred.shift()) {
-      deliver(next.from, this.envelopes.render(next.message), next.recipients);
+      this.deliver(next.from, this.envelopes.render(next.message), next.recipients);
     }
     this.delivering = false;
+  }
+
+  private deliver(from: Link, message: Message, recipients: readonly Recipient[]): void {
+    this.deliveries = (this.deliveries + 1) & 0x3fffffff;
+    for (let i = 0; i < recipients.length; i++) {
+      const recipient = recipients[i].link === from ? recipients[i].forOwn : recipients[i];
+      if (recipient === undefined || !recipient.link.isOpen) continue;
+      const isQueued = recipient.sessionKey !== undefined && recipient.qos > 0 && message.qos > 0;
+      if (!isQueued) recipient.endpoint.deliver(message, recipient, from);
+    }
   }
 }
 
@@ -194,13 +206,4 @@ function admitWriter(from: BrokerLink, { topic }: Message, route: Route): boolea
 /** Whether it describes the running gateway, and so is retained only in memory. */
 function isPassing({ device }: BrokerLink, { topic }: Message): boolean {
   return topic.name.startsWith('$SYS/') || (device !== undefined && topic.name === `dev/${device}/status`);
-}
-
-function deliver(from: Link, message: Message, recipients: readonly Recipient[]): void {
-  for (let i = 0; i < recipients.length; i++) {
-    const recipient = recipients[i].link === from ? recipients[i].forOwn : recipients[i];
-    if (recipient === undefined || !recipient.link.isOpen) continue;
-    const isQueued = recipient.sessionKey !== undefined && recipient.qos > 0 && message.qos > 0;
-    if (!isQueued) recipient.endpoint.deliver(message, recipient, from);
-  }
 }

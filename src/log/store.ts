@@ -67,6 +67,13 @@ export class Store<Value> {
     return true;
   }
 
+  /** As `set`, for state that must be recorded even in a full store. Its user bounds it. Only a failed disk refuses. */
+  update(key: string, value: Value): boolean {
+    if (this.log.isTailFull()) return false;
+    this.write([key, value]);
+    return true;
+  }
+
   delete(key: string): void {
     if (this.table.has(key)) this.write([key]);
   }

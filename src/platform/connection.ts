@@ -36,6 +36,8 @@ export class Network {
   readonly pool = new BufferPool();
   /** Output that peers have yet to take. */
   backlogBytes = 0;
+  /** Input that waits for the rest of its packet. */
+  inputBytes = 0;
   private dirty: Connection[] = [];
 
   constructor(
@@ -71,6 +73,8 @@ export class Connection implements ByteSink {
   private writingLength = 0;
   /** This connection's part of the network's backlog. */
   private countedBytes = 0;
+  private chargedBytes = 0;
+  private inputBytes = 0;
   private lastLength = 0;
   private pauses = 0;
   private isEnded = false;
@@ -103,11 +107,29 @@ export class Connection implements ByteSink {
     });
   }
 
-  /** Whether the peer is so far behind that it may be given no more. */
-  isOverBudget(): boolean {
-    const { limits, backlogBytes } = this.network;
-    const own = this.backlogBytes;
-    return own > SMALL_BACKLOG_BYTES && (own > limits.client_buffer || backlogBytes > limits.total_buffer);
+  /** Whether the peer is so far behind that it may be given no more. `share` is how much of each budget may be used. */
+  isOverBudget(share = 1): boolean {
+    return this.exceeds((this.writing === undefined ? 0 : this.backlogBytes) + this.chargedBytes, share);
+  }
+
+  /** Whether it is over budget on what has been written alone. Then `onDrain` will be called, if the peer reads. */
+  isChoked(): boolean {
+    return this.writing !== undefined && this.exceeds(this.length, 1);
+  }
+
+  /** Counts output that is kept for the peer elsewhere against the budgets. Give it all back, as negative bytes. */
+  charge(bytes: number): void {
+    this.chargedBytes += bytes;
+    this.network.backlogBytes += bytes;
+  }
+
+  /** Says how much of the peer's input is being kept, and returns whether `share` of the budget for all has room for it. */
+  holdInput(bytes: number, share = 1): boolean {
+    const { network } = this;
+    const hasGrown = bytes > this.inputBytes;
+    network.inputBytes += bytes - this.inputBytes;
+    this.inputBytes = bytes;
+    return !hasGrown || bytes <= SMALL_BACKLOG_BYTES || network.inputBytes <= network.limits.total_buffer * share;
   }
 
   /** Whether a source that can wait, such as a channel, should wait for `onDrain`. */
@@ -164,8 +186,15 @@ export class Connection implements ByteSink {
     this.writing = undefined;
     this.writingLength = 0;
     this.linger?.cancel();
+    this.holdInput(0);
     this.flush();
     this.transport.destroy();
+  }
+
+  private exceeds(ownBytes: number, share: number): boolean {
+    const { limits, backlogBytes } = this.network;
+    if (ownBytes <= SMALL_BACKLOG_BYTES) return false;
+    return ownBytes > limits.client_buffer * share || backlogBytes > limits.total_buffer * share;
   }
 
   private send(bytes: Buffer, length: number): boolean {

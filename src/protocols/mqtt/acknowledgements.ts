@@ -1,44 +1,89 @@
-import type { Storage } from '../../log/storage.ts';
-import type { Connection } from '../../platform/connection.ts';
-import { PUBACK } from '../../wire/mqtt/protocol.ts';
+import { MAX_UNSYNCED_RECEIPTS } from '../../core/sessions/receipts.ts';
+import type { Session } from '../../core/sessions/session.ts';
+import { IMPLEMENTATION_ERROR, PUBACK, PUBREC, Violation } from '../../wire/mqtt/protocol.ts';
 import { writeAck } from '../../wire/mqtt/publish.ts';
+import type { Peer } from './peer.ts';
 
-/** With this many waiting, the client is not read until the sync is done. */
+/** With this much waiting, the client is not read until the sync is done. An action counts for several acknowledgements. */
 const MAX_WAITING = 16384;
+const ACTION_WEIGHT = 64;
 
-/** A client's PUBACKs: each only after what it acknowledges is synced, and all in order [MQTT-4.6.0-2]. */
+/** A plain acknowledgement as `type << 16 | packetId`, or whatever else has to keep its place among them. */
+type Entry = number | (() => void);
+
+/** A client's acknowledgements: each only after what it acknowledges is synced, and all in order [MQTT-4.6.0-2]. */
 export class Acknowledgements {
-  private waiting: number[] = [];
+  /** How many PUBACKs are held back. */
+  pubacks = 0;
+  private pubrecs = 0;
+  private weight = 0;
+  private waiting: Entry[] = [];
+  private needsSync = false;
   private isSyncing = false;
-  private isPaused = false;
 
+  /** `onRoom` is called after each sync. */
   constructor(
-    private readonly connection: Connection,
-    private readonly storage: Storage,
-    private readonly onFailure: () => void,
+    private readonly peer: Peer,
+    private readonly session: Session,
+    private readonly onRoom: () => void,
   ) {}
 
-  add(packetId: number, wasStored: boolean): void {
-    if (wasStored || this.isSyncing || this.waiting.length > 0) this.waiting.push(packetId);
-    else writeAck(this.connection, PUBACK, packetId);
+  isFull(): boolean {
+    return this.weight >= MAX_WAITING || this.pubrecs >= MAX_UNSYNCED_RECEIPTS;
+  }
+
+  add(type: number, packetId: number, afterSync: boolean): void {
+    if (!afterSync && this.weight === 0) return this.write(type, packetId);
+    this.needsSync ||= afterSync;
+    this.waiting.push((type << 16) | packetId);
+    this.count(type, 1);
+  }
+
+  /** Runs `action` in its turn. A failed sync does not stop it, so it must promise nothing about a message. */
+  inTurn(action: () => void, afterSync: boolean): void {
+    if (!afterSync && this.weight === 0) return action();
+    this.needsSync ||= afterSync;
+    this.waiting.push(action);
+    this.weight += ACTION_WEIGHT;
   }
 
   /** Call at the end of each read, so that one sync serves all its packets. */
-  sync(): void {
-    if (this.waiting.length >= MAX_WAITING && !this.isPaused) {
-      this.isPaused = true;
-      this.connection.pause();
-    }
-    if (this.isSyncing || this.waiting.length === 0) return;
-    const batch = this.waiting;
+  flush(): void {
+    if (this.waiting.length === 0 || this.isSyncing) return;
+    const { waiting: batch, needsSync } = this;
     this.waiting = [];
+    this.needsSync = false;
     this.isSyncing = true;
-    this.storage.whenSynced((stored) => {
-      if (!stored) return this.onFailure();
-      for (const packetId of batch) writeAck(this.connection, PUBACK, packetId);
-      if (this.isPaused) this.connection.resume();
-      this.isSyncing = this.isPaused = false;
-      this.sync();
-    });
+    if (needsSync) this.session.commit((stored) => this.release(batch, stored));
+    else this.release(batch, true);
+  }
+
+  private release(batch: readonly Entry[], stored: boolean): void {
+    const { peer } = this;
+    for (const entry of batch) {
+      if (!peer.connection.isOpen) return;
+      if (typeof entry === 'function') {
+        this.weight -= ACTION_WEIGHT;
+        entry();
+      } else if (stored) {
+        this.count(entry >> 16, -1);
+        this.write(entry >> 16, entry & 0xffff);
+      } else {
+        peer.hangUp(new Violation(IMPLEMENTATION_ERROR, 'its messages cannot be stored: the disk has failed'));
+      }
+    }
+    this.isSyncing = false;
+    this.onRoom();
+  }
+
+  private count(type: number, step: number): void {
+    this.weight += step;
+    if (type === PUBACK) this.pubacks += step;
+    else if (type === PUBREC) this.pubrecs += step;
+  }
+
+  private write(type: number, packetId: number): void {
+    writeAck(this.peer.connection, type, packetId);
+    this.peer.context.mqtt.traffic.repliesOut++;
   }
 }

@@ -1,197 +1,226 @@
-import type { IConnectPacket, ISubscribePacket, Packet } from 'mqtt-packet';
-import { every, type Timer } from '../../base/clock.ts';
+import { randomBytes } from 'node:crypto';
+import type { Timer } from '../../base/clock.ts';
+import { describeError } from '../../base/errors.ts';
 import { quote } from '../../base/logger.ts';
-import { Message } from '../../base/message.ts';
-import { filterProblem, topicProblem } from '../../base/topic.ts';
 import type { Door } from '../../core/access.ts';
-import type { Endpoint, Link, Subscription } from '../../core/link.ts';
 import type { Connection, Receiver } from '../../platform/connection.ts';
+import { type Connect, readConnect, versionToAnswer } from '../../wire/mqtt/connect.ts';
 import { Framer, type PacketHandler } from '../../wire/mqtt/framer.ts';
-import { encodePacket, parsePacket } from '../../wire/mqtt/packets.ts';
-import { CONNECT, PUBLISH, Violation } from '../../wire/mqtt/protocol.ts';
-import { PublishReader, PublishWriter, readPlainPuback, RETAIN } from '../../wire/mqtt/publish.ts';
-import type { ListenerContext } from '../listener.ts';
-import { Acknowledgements } from './acknowledgements.ts';
+import {
+  CONNECT,
+  KEEP_ALIVE_TIMEOUT,
+  PACKET_TOO_LARGE,
+  protocolError,
+  QUOTA_EXCEEDED,
+  SERVER_BUSY,
+  SERVER_UNAVAILABLE,
+  SUCCESS,
+  UNSPECIFIED_ERROR,
+  Violation,
+} from '../../wire/mqtt/protocol.ts';
+import { readRequest } from '../../wire/mqtt/requests.ts';
+import type { MqttContext } from './context.ts';
+import { Conversation } from './conversation.ts';
+import { type Admitted, Login } from './login.ts';
+import { Peer } from './peer.ts';
+import { announcement, keepAliveSeconds, objectionTo, sessionExpirySeconds, willOf } from './terms.ts';
 
-const UNACCEPTABLE_VERSION = 1;
-const NOT_AUTHORIZED = 5;
-const SUBSCRIPTION_FAILED = 0x80;
+/** Room for a will, a password and authentication data, each of the largest size. */
+const MAX_CONNECT_BYTES = 256 * 1024;
+/** Those who have not logged in may use this part of the budget for input. */
+const STRANGERS_SHARE = 0.25;
 
-/** One MQTT 3.1.1 connection, at QoS 0 and 1, with a session that ends with it. */
-export class Client implements Receiver, PacketHandler, Endpoint {
-  private name: string;
-  private link: Link | undefined;
-  private will: Message | undefined;
-  private timer: Timer;
-  private lastPacketId = 0;
+/** One MQTT connection, from its first byte to its last: framing, the handshake, deadlines and when to stop reading. */
+export class Client implements Receiver, PacketHandler {
+  readonly peer: Peer;
   private readonly framer: Framer;
-  private readonly reader: PublishReader;
-  private readonly writer = new PublishWriter(4);
-  private readonly acknowledgements: Acknowledgements;
+  private login: Login | undefined = undefined;
+  private conversation: Conversation | undefined = undefined;
+  private timer: Timer;
+  private heardMs = 0;
+  private connectBytes = 0;
+  /** The framer has stopped, and the socket is not being read. */
+  private isWaiting = false;
 
-  /** `clients` holds those that have logged in, by client id. */
   constructor(
-    private readonly context: ListenerContext,
+    private readonly context: MqttContext,
     private readonly connection: Connection,
-    private readonly clients: Map<string, Client>,
     private readonly door: Door,
   ) {
-    const { clock, limits, topics, storage } = context;
-    this.name = connection.address;
-    this.framer = new Framer(this, limits.packet_size);
-    this.reader = new PublishReader(topics);
-    this.acknowledgements = new Acknowledgements(connection, storage, () =>
-      this.drop('its messages could not be stored'),
+    this.peer = new Peer(context, connection, () => this.end());
+    this.framer = new Framer(this, Math.min(MAX_CONNECT_BYTES, this.peer.maximumPacketSize));
+    this.timer = context.clock.after(context.limits.login_timeout, () =>
+      this.peer.hangUp(new Violation(UNSPECIFIED_ERROR, 'it did not log in within limits.login_timeout')),
     );
-    this.timer = clock.after(limits.login_timeout, () => this.drop('it did not log in in time'));
+    context.mqtt.traffic.onOpen(connection);
     connection.start(this);
   }
 
   onBytes(bytes: Buffer, start: number, end: number): void {
-    const { storage } = this.context;
+    const { clock, mqtt, storage } = this.context;
+    const { appends } = storage;
+    this.heardMs = clock.monotonicMs();
+    mqtt.traffic.bytesIn += end - start;
+    if (this.connection.bytesIn === end - start && bytes[start] >> 4 !== CONNECT) {
+      return this.peer.hangUp(protocolError('its first packet is not a CONNECT')); // [MQTT-3.1.0-1]
+    }
     this.framer.push(bytes, start, end);
-    this.acknowledgements.sync();
-    if (this.connection.isOverBudget()) this.drop('it does not read what it is sent');
-    if (!storage.isCongested()) return;
+    this.afterInput();
+    if (storage.appends === appends || !storage.isCongested()) return;
     this.connection.pause();
     storage.whenRelieved(() => this.connection.resume());
   }
 
   onPacket(bytes: Buffer, start: number, body: number, end: number): boolean {
-    const { link } = this;
-    if (link === undefined && bytes[start] >> 4 !== CONNECT)
-      this.drop('its first packet is not CONNECT'); // [MQTT-3.1.0-1]
-    else if (link !== undefined && bytes[start] >> 4 === PUBLISH) this.onPublish(link, bytes, start, body, end);
-    else if (readPlainPuback(bytes, start, end) === 0) {
-      const packet = parsePacket(bytes, start, end, 4);
-      if (packet instanceof Violation) this.onViolation(packet);
-      else if (link !== undefined) this.onControl(link, packet);
-      else if (packet.cmd === 'connect') void this.onConnect(packet);
-    }
-    return link !== undefined && this.connection.isOpen;
+    const { conversation, connection } = this;
+    this.context.mqtt.traffic.packetsIn++;
+    const violation =
+      conversation === undefined
+        ? this.onHandshake(bytes, start, body, end)
+        : conversation.onPacket(bytes, start, body, end);
+    if (violation !== undefined) this.peer.hangUp(violation);
+    if (!connection.isOpen) return false;
+    if (conversation !== undefined && !this.mustWait(conversation)) return true;
+    this.isWaiting = true;
+    connection.pause();
+    return false;
   }
 
-  onViolation({ text }: Violation): void {
-    this.drop(text);
+  onViolation(violation: Violation): void {
+    this.peer.hangUp(violation);
+  }
+
+  onDrain(): void {
+    if (this.peer.isAccepted) this.proceed();
   }
 
   onClose(): void {
-    const { link, will } = this;
-    this.link = this.will = undefined;
-    this.timer.cancel();
-    if (link === undefined) return;
-    if (this.clients.get(link.identity.clientId) === this) this.clients.delete(link.identity.clientId);
-    link.close();
-    if (will !== undefined) link.publish(will);
+    this.context.mqtt.traffic.onClose(this.connection);
+    this.end();
   }
 
-  deliver(message: Message, subscription: Subscription): void {
-    this.send(message, Math.min(message.qos, subscription.qos) << 1);
+  /** A client that does not read its replies is not read either, which bounds them. */
+  private mustWait(conversation: Conversation): boolean {
+    return conversation.mustWait() || this.connection.isChoked();
   }
 
-  /** Hangs up; with a reason, says so in the log. */
-  drop(reason?: string): void {
-    if (!this.connection.isOpen) return;
-    if (reason !== undefined) this.context.logger.warn(`mqtt: disconnected ${this.name}: ${reason}`, `mqtt ${reason}`);
-    this.connection.close();
-    this.onClose();
+  /** Goes on with the input, if that had stopped and may. */
+  private proceed(): void {
+    const { conversation, connection } = this;
+    if (this.isWaiting && connection.isOpen && (conversation === undefined || !this.mustWait(conversation))) {
+      this.isWaiting = false;
+      this.heardMs = this.context.clock.monotonicMs();
+      connection.resume();
+      this.framer.resume();
+    }
+    this.afterInput();
   }
 
-  private send(message: Message, flags: number): void {
-    if (this.connection.isOverBudget()) return this.drop('it does not read what it is sent');
-    if ((flags & 6) !== 0) this.lastPacketId = (this.lastPacketId % 0xffff) + 1;
-    this.writer.write(this.connection, message, message.topic.bytes, flags, this.lastPacketId);
-  }
-
-  private reply(packet: Packet): void {
-    this.connection.write(encodePacket(packet, 4));
-  }
-
-  private refuse(returnCode: number, reason: string): void {
-    this.reply({ cmd: 'connack', returnCode, sessionPresent: false });
-    this.drop(reason);
-  }
-
-  private async onConnect({
-    protocolVersion,
-    clientId,
-    username,
-    password,
-    will,
-    keepalive = 0,
-  }: IConnectPacket): Promise<void> {
-    const { broker, clock } = this.context;
-    const { connection } = this;
-    this.name = `${quote(clientId)} at ${connection.address}`;
-    if (protocolVersion === 5) return this.refuse(UNACCEPTABLE_VERSION, 'it asked for MQTT 5');
-    const problem = will && topicProblem(will.topic);
-    if (problem !== undefined) return this.drop(`the topic of its will ${problem}`);
-
-    connection.pause();
-    const identity = await broker.access.logIn({
-      clientId,
-      user: username,
-      password,
-      ...this.door,
-    });
+  private afterInput(): void {
+    const { conversation, connection, peer } = this;
     if (!connection.isOpen) return;
-    if (typeof identity === 'string') return this.refuse(NOT_AUTHORIZED, 'it may not log in');
-    this.clients.get(clientId)?.drop('another connection took its client id'); // [MQTT-3.1.4-2]
-    if (clientId !== '') this.clients.set(clientId, this);
-    this.link = broker.connect(identity, this);
-    this.will = will && Message.of(will.topic, will.payload, will.qos === 0 ? 0 : 1, will.retain);
+    const heldBytes = this.framer.heldBytes + this.connectBytes + (conversation?.inbox.aliasBytes ?? 0);
+    if (!connection.holdInput(heldBytes, peer.isAccepted ? 1 : STRANGERS_SHARE)) {
+      peer.hangUp(new Violation(SERVER_BUSY, 'there is no room for its input within limits.total_buffer'));
+    } else if (peer.isAccepted) conversation?.afterInput();
+  }
+
+  private end(): void {
+    const { conversation } = this;
+    this.conversation = undefined;
     this.timer.cancel();
-    let heard = -1;
-    if (keepalive > 0) {
-      this.timer = every(clock, keepalive * 1500, () => {
-        if (heard === connection.bytesIn) this.drop('it was silent for longer than its keep-alive'); // [MQTT-3.1.2-24]
-        heard = connection.bytesIn;
+    this.framer.discard();
+    this.connection.holdInput(0);
+    conversation?.end();
+  }
+
+  private onHandshake(bytes: Buffer, start: number, body: number, end: number): Violation | undefined {
+    const { peer } = this;
+    if (this.login !== undefined) {
+      // Only an AUTH exchange gets here: the framer waits through any other login.
+      const request = readRequest(bytes, start, body, end, 5);
+      if (!(request instanceof Violation) && request.kind === 'auth') return this.login.onAuth(request);
+      return protocolError('it did not answer the challenge with an AUTH'); // [MQTT-3.1.2-30]
+    }
+    peer.version = versionToAnswer(bytes, body, end);
+    const asked = readConnect(bytes, start, body, end);
+    if (asked instanceof Violation) return asked;
+    const assignedId = asked.clientId === '' ? `auto-${randomBytes(9).toString('hex')}` : undefined; // [MQTT-3.1.3-6]
+    const connect = (peer.connect = { ...asked, clientId: assignedId ?? asked.clientId });
+    peer.version = connect.version;
+    this.connectBytes = end - start;
+    const objection = objectionTo(asked, peer.settings);
+    if (objection !== undefined) return objection;
+
+    const { clientId, user, password, method, data } = connect;
+    const onAdmitted = (admitted: Admitted): void => void this.takeSession(connect, login, admitted, assignedId);
+    const onChallenged = (): void => void (peer.isAccepted || this.proceed());
+    const login = new Login(peer, { ...this.door, clientId, user, password }, method, onAdmitted, onChallenged);
+    this.login = login;
+    void login.start(data);
+    return undefined;
+  }
+
+  /** Only now, with the password checked, is an earlier connection evicted. */
+  private async takeSession(
+    connect: Connect,
+    login: Login,
+    { identity, data }: Admitted,
+    assignedId?: string,
+  ): Promise<void> {
+    const { peer, connection } = this;
+    const { sessions } = this.context.mqtt;
+    const expirySeconds = sessionExpirySeconds(connect.sessionExpirySeconds, peer.settings);
+    if (expirySeconds > 0) {
+      await sessions.prepareToStore().catch((error: unknown) => {
+        peer.hangUp(new Violation(SERVER_UNAVAILABLE, `its session cannot be stored: ${describeError(error)}`));
       });
     }
-    this.reply({ cmd: 'connack', returnCode: 0, sessionPresent: false });
-    connection.resume();
-    this.framer.resume();
-    this.acknowledgements.sync();
-  }
-
-  private onPublish(link: Link, bytes: Buffer, start: number, body: number, end: number): void {
-    const { reader, context } = this;
-    const violation = reader.read(bytes, start, body, end, 4);
-    if (violation !== undefined) return this.onViolation(violation);
-    if (reader.message.qos === 2) return this.drop('it published at QoS 2');
-    const appends = context.storage.appends;
-    const refusal = link.publish(reader.message);
-    if (refusal !== undefined) this.drop(`its message to ${quote(reader.message.topic.name)} was refused: ${refusal}`);
-    else if (reader.message.qos === 1) this.acknowledgements.add(reader.packetId, context.storage.appends !== appends);
-  }
-
-  private onControl(link: Link, packet: Packet): void {
-    switch (packet.cmd) {
-      case 'subscribe':
-        return this.onSubscribe(link, packet);
-      case 'unsubscribe':
-        for (const filter of packet.unsubscriptions) link.unsubscribe(filter);
-        return this.reply({ cmd: 'unsuback', messageId: packet.messageId, granted: [] });
-      case 'pingreq':
-        return this.reply({ cmd: 'pingresp' });
-      case 'disconnect':
-        this.will = undefined;
-        return this.drop();
-      default:
-        return this.drop(`it sent ${packet.cmd.toUpperCase()} out of turn`);
+    if (!connection.isOpen) return;
+    const wasStored = sessions.all.get(identity.clientId)?.mailbox !== undefined;
+    const claimed = sessions.claim({ identity, cleanStart: connect.cleanStart, expirySeconds, will: willOf(connect) });
+    if (claimed === undefined) {
+      const text = 'there is no room for its session (mqtt.maximum_sessions, storage.max_size)';
+      return peer.hangUp(new Violation(QUOTA_EXCEEDED, text));
     }
+    const { session, isResumed } = claimed;
+    const conversation = (this.conversation = new Conversation(peer, connect, login, session, () => this.proceed()));
+    // A session that begins or ends here must do so after a crash too. If the disk has failed, the client gets in anyway.
+    if (!isResumed && (wasStored || expirySeconds > 0)) await new Promise((resolve) => session.commit(resolve));
+    if (!connection.isOpen) return;
+
+    const properties = announcement(peer, connect, assignedId, data);
+    const sessionPresent = isResumed && connect.version > 3;
+    if (!peer.send({ cmd: 'connack', reasonCode: SUCCESS, returnCode: SUCCESS, sessionPresent, properties })) {
+      return peer.hangUp(new Violation(PACKET_TOO_LARGE, 'its maximum packet size has no room for a CONNACK'));
+    }
+    this.begin(connect, conversation);
   }
 
-  private onSubscribe(link: Link, { messageId, subscriptions }: ISubscribePacket): void {
-    const problem = subscriptions.map(({ topic }) => filterProblem(topic)).find(Boolean);
-    if (problem !== undefined) return this.drop(`its topic filter ${problem}`);
-    const granted = subscriptions.map(({ topic, qos }) =>
-      link.subscribe(topic, { qos: qos === 0 ? 0 : 1 }) === undefined ? Math.min(qos, 1) : SUBSCRIPTION_FAILED,
-    );
-    this.reply({ cmd: 'suback', messageId, granted });
-    subscriptions.forEach(({ topic }, i) => {
-      if (granted[i] === SUBSCRIPTION_FAILED) return;
-      for (const message of link.retained(topic)) this.send(message, (Math.min(message.qos, granted[i]) << 1) | RETAIN);
+  private begin(connect: Connect, { session, outbox }: Conversation): void {
+    const { peer } = this;
+    const { will, link } = session;
+    peer.isAccepted = true;
+    if (will !== undefined && !link.mayWrite(will.topic)) {
+      const text = `mqtt: ${peer.name} may not publish to ${quote(will.topic)}, so its will would be refused`;
+      this.context.logger.warn(text, 'mqtt will');
+    }
+    this.framer.maxBytes = peer.maximumPacketSize;
+    this.timer.cancel();
+    outbox.resume();
+    const patienceMs = keepAliveSeconds(connect, peer.settings) * 1500;
+    if (patienceMs > 0) this.watch(patienceMs, patienceMs);
+    this.proceed();
+  }
+
+  /** One timer for each keep-alive, not one for each packet. Time that it is kept waiting by the disk is not its silence. */
+  private watch(patienceMs: number, waitMs: number): void {
+    const { clock } = this.context;
+    this.timer = clock.after(waitMs, () => {
+      const leftMs = this.heardMs + patienceMs - clock.monotonicMs();
+      if (leftMs > 0) this.watch(patienceMs, Math.ceil(leftMs));
+      else if (this.conversation?.mustWait() === true) this.watch(patienceMs, patienceMs);
+      else this.peer.hangUp(new Violation(KEEP_ALIVE_TIMEOUT, 'it was silent for longer than its keep-alive')); // [MQTT-3.1.2-22]
     });
   }
 }

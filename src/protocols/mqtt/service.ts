@@ -1,19 +1,31 @@
-import { Connection } from '../../platform/connection.ts';
+import type { Socket } from 'node:net';
+import { Connection, type Transport } from '../../platform/connection.ts';
 import { SocketTransport } from '../../platform/socket-transport.ts';
 import { doorOf } from '../door.ts';
-import type { ListenerContext, Service } from '../listener.ts';
+import type { Service } from '../listener.ts';
 import { Client } from './client.ts';
+import type { MqttContext } from './context.ts';
+import { EVICTIONS } from './outbox.ts';
 
-/** `clients` is shared by all MQTT listeners, since a client id is one client wherever it connects. */
-export function serveMqtt(context: ListenerContext, clients: Map<string, Client>): Service {
-  const own = new Set<Client>();
-  return {
-    accept: (socket) => {
-      const door = doorOf(context, socket);
-      const client = new Client(context, new Connection(context.network, new SocketTransport(socket)), clients, door);
-      own.add(client);
-      socket.once('close', () => own.delete(client));
-    },
-    stop: () => own.forEach((client) => client.drop()),
-  };
+/** MQTT on one address. */
+export class MqttService implements Service {
+  private readonly clients = new Set<Client>();
+
+  constructor(protected readonly context: MqttContext) {}
+
+  accept(socket: Socket): void {
+    this.serve(socket, new SocketTransport(socket));
+  }
+
+  stop(): void {
+    for (const { peer } of this.clients) peer.hangUp(EVICTIONS.stopping);
+  }
+
+  protected serve(socket: Socket, transport: Transport): void {
+    const { context, clients } = this;
+    const door = doorOf(context, socket);
+    const client = new Client(context, new Connection(context.network, transport), door);
+    clients.add(client);
+    socket.once('close', () => clients.delete(client));
+  }
 }

@@ -17,6 +17,7 @@ const STOP = -2;
 export class Framer {
   private readonly waiting = new ByteBuilder();
   private isStopped = false;
+  private isDiscarded = false;
 
   /** A packet over `maxBytes` is refused on its header alone. */
   constructor(
@@ -41,14 +42,20 @@ export class Framer {
       if (this.split(waiting.bytes, 0, waiting.length) > 0) waiting.clear();
     }
     if (!this.isStopped && waiting.length === 0) start = this.split(bytes, start, end);
-    if (start < end) waiting.append(bytes, start, end);
+    if (start < end && !this.isDiscarded) waiting.append(bytes, start, end);
+  }
+
+  /** Lets go of what was kept, and takes no more. */
+  discard(): void {
+    this.isStopped = this.isDiscarded = true;
+    this.waiting.clear();
   }
 
   /** Goes on with what was kept. Not to be called from within the handler. */
   resume(): void {
     const kept = Buffer.from(this.waiting.bytes.subarray(0, this.waiting.length));
     this.waiting.clear();
-    this.isStopped = false;
+    this.isStopped = this.isDiscarded;
     this.push(kept, 0, kept.length);
   }
 
@@ -59,7 +66,7 @@ export class Framer {
       if (size < 0 || at + size > end) break;
       let body = at + 2;
       while (bytes[body - 1] >= 0x80) body++;
-      this.isStopped = !this.handler.onPacket(bytes, at, body, at + size);
+      if (!this.handler.onPacket(bytes, at, body, at + size)) this.isStopped = true;
       at += size;
     }
     return at;

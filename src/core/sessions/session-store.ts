@@ -1,0 +1,83 @@
+import type { Message } from '../../base/message.ts';
+import type { Store } from '../../log/store.ts';
+import type { SubscribeOptions } from '../link.ts';
+import type { SavedMailbox } from './mailbox.ts';
+import type { Checkpoint } from './upkeep.ts';
+
+/** A moment, in a form that means something after a restart. */
+export type Moment = Pick<Message, 'wallMs' | 'monotonicMs' | 'bootId' | 'clockTrusted'>;
+
+export interface Will extends Pick<Message, 'qos' | 'retain' | 'properties' | 'expirySeconds'> {
+  topic: string;
+  payload: Buffer;
+  delaySeconds: number;
+}
+
+export interface SavedSession {
+  key: number;
+  user: string | undefined;
+  expirySeconds: number;
+  /** When its client left. Undefined while it is connected. */
+  leftAt: Moment | undefined;
+  will: Will | undefined;
+  subscriptions: [filter: string, options: SubscribeOptions][];
+}
+
+export type SessionRecord = SavedSession | SavedMailbox | Checkpoint;
+
+const SESSION = 'session ';
+const MAILBOX = 'mailbox ';
+const CHECKPOINT = 'checkpoint';
+
+/** What is stored of sessions, beside their messages. A mailbox changes often, and so has a key of its own. */
+export class SessionStore {
+  constructor(private readonly store: Store<SessionRecord>) {}
+
+  /** Also removes the mailboxes that a crash left without a session. */
+  sessions(): Map<string, SavedSession> {
+    const entries = [...this.store.entries()].filter(([name]) => name.startsWith(SESSION));
+    const sessions = new Map(entries.map(([name, saved]) => [name.slice(SESSION.length), saved as SavedSession]));
+    const owned = new Set([...sessions.values()].map(({ key }) => MAILBOX + key));
+    this.deleteWhere((name) => name.startsWith(MAILBOX) && !owned.has(name));
+    return sessions;
+  }
+
+  mailbox(key: number): SavedMailbox | undefined {
+    return this.store.get(MAILBOX + key) as SavedMailbox | undefined;
+  }
+
+  checkpoint(): Checkpoint | undefined {
+    return this.store.get(CHECKPOINT) as Checkpoint | undefined;
+  }
+
+  /** Whether a session, or a subscription, may be added. What is there already can still change when this is false. */
+  hasRoom(): boolean {
+    return this.store.hasRoomFor('');
+  }
+
+  saveSession(clientId: string, session: SavedSession): boolean {
+    return this.store.update(SESSION + clientId, session);
+  }
+
+  saveMailbox(key: number, mailbox: SavedMailbox): boolean {
+    return this.store.update(MAILBOX + key, mailbox);
+  }
+
+  saveCheckpoint(checkpoint: Checkpoint): boolean {
+    return this.store.update(CHECKPOINT, checkpoint);
+  }
+
+  remove(clientId: string, key: number): void {
+    this.store.delete(SESSION + clientId);
+    this.store.delete(MAILBOX + key);
+  }
+
+  /** Keeps only the sessions themselves. */
+  forgetProgress(): void {
+    this.deleteWhere((name) => !name.startsWith(SESSION));
+  }
+
+  private deleteWhere(isUnwanted: (name: string) => boolean): void {
+    for (const name of [...this.store.keys()].filter(isUnwanted)) this.store.delete(name);
+  }
+}

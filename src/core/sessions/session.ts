@@ -1,0 +1,201 @@
+import type { Clock, Timer } from '../../base/clock.ts';
+import type { Counts } from '../../base/counts.ts';
+import { type Logger, quote } from '../../base/logger.ts';
+import type { Message } from '../../base/message.ts';
+import type { Storage } from '../../log/storage.ts';
+import type { Identity } from '../access.ts';
+import type { Broker } from '../broker.ts';
+import type { Endpoint, Link, Refusal, SubscribeOptions, Subscription } from '../link.ts';
+import type { Terms } from './addresses.ts';
+import type { Mailbox, MailboxOwner } from './mailbox.ts';
+import type { Loss, Outlet } from './outlet.ts';
+import type { Queues } from './queues.ts';
+import type { Moment, SessionStore, Will } from './session-store.ts';
+import { Window } from './window.ts';
+
+/** Half of the packet ids. */
+const UNSTORED_SPAN = 32768;
+
+const LOSSES: Readonly<Record<Loss, string | undefined>> = {
+  'too-slow': 'it does not take them as fast as they come, and limits.client_buffer or total_buffer is used up',
+  'too-large': 'they are over the maximum packet size that it asked for',
+  'not-authorized': 'it may no longer read their topic',
+  quota: "the sessions' share of storage.max_size is full",
+  lost: 'the disk lost them',
+  // These two are what the publisher or the client asked for.
+  expired: undefined,
+  'session-ended': undefined,
+};
+
+export interface SessionContext {
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly broker: Broker;
+  readonly storage: Storage;
+  readonly store: SessionStore;
+  readonly dropped: Counts;
+}
+
+/** What the broker knows of one client id. A stored session has a mailbox, and outlasts its connections. */
+export class Session implements Endpoint, MailboxOwner {
+  outlet: Outlet | undefined = undefined;
+  link: Link;
+  readonly mailbox: Mailbox | undefined;
+  readonly sessionKey: number | undefined;
+  readonly window: Window;
+  readonly subscriptions = new Map<string, SubscribeOptions>();
+  droppedCount = 0;
+
+  /** `Sessions` keeps these, and calls `save` when it has changed them. */
+  expirySeconds = 0;
+  will: Will | undefined = undefined;
+  leftAt: Moment | undefined = undefined;
+  timer: Timer | undefined = undefined;
+
+  private isSaved = true;
+  private isEnded = false;
+  private lastLoss: Loss | undefined = undefined;
+  /** The packet ids of QoS 2 messages that the client has yet to release. */
+  private readonly unreleased: Set<number> | Mailbox['receipts'];
+
+  /** With `queues` it is stored: under `key` if it was before. */
+  constructor(
+    private readonly context: SessionContext,
+    identity: Identity,
+    private readonly queues?: Queues,
+    key?: number,
+  ) {
+    this.mailbox = queues?.openMailbox(this, key);
+    this.sessionKey = this.mailbox?.key;
+    this.window = this.mailbox?.window ?? new Window(UNSTORED_SPAN);
+    this.unreleased = this.mailbox?.receipts ?? new Set();
+    this.link = context.broker.connect(identity, this);
+  }
+
+  get clientId(): string {
+    return this.link.identity.clientId;
+  }
+
+  /** How many messages wait for the client, or for its acknowledgement. */
+  get pending(): number {
+    return (this.mailbox?.pending ?? this.window.inFlight) + (this.outlet?.waitingCount ?? 0);
+  }
+
+  deliver(message: Message, subscription: Subscription): void {
+    this.outlet?.deliver(message, subscription);
+  }
+
+  isReady(): boolean {
+    return this.outlet?.isReady() === true && this.window.hasRoom() && (this.mailbox?.unsent ?? 0) === 0;
+  }
+
+  onRevoked(): void {
+    this.outlet?.evict('revoked');
+  }
+
+  mayRead(topic: string): boolean {
+    return this.link.mayRead(topic);
+  }
+
+  /** Another user has taken the session up, and has only their own rights in it. */
+  changeIdentity(identity: Identity): void {
+    this.link.close();
+    this.link = this.context.broker.connect(identity, this);
+    for (const [filter, options] of this.subscriptions) this.link.subscribe(filter, { ...options, isRestored: true });
+  }
+
+  subscribe(filter: string, options: SubscribeOptions): Refusal | undefined {
+    const needsRoom = this.mailbox !== undefined && options.isRestored !== true && !this.subscriptions.has(filter);
+    const refusal =
+      needsRoom && !this.context.store.hasRoom() ? 'quota-exceeded' : this.link.subscribe(filter, options);
+    if (refusal !== undefined) return refusal;
+    const { qos, noLocal, retainAsPublished, identifier } = options;
+    this.subscriptions.set(filter, { qos, noLocal, retainAsPublished, identifier });
+    this.isSaved = false;
+    return undefined;
+  }
+
+  unsubscribe(filter: string): boolean {
+    this.isSaved = false;
+    this.subscriptions.delete(filter);
+    return this.link.unsubscribe(filter);
+  }
+
+  /** Adds a message to a stored session's queue. */
+  enqueue(message: Message, terms: Terms): void {
+    if (this.mailbox !== undefined) this.queues?.addFor(this.mailbox, message, terms);
+  }
+
+  isUnreleased(packetId: number): boolean {
+    return this.unreleased.has(packetId);
+  }
+
+  /** Publishes a QoS 2 message, unless that packet id has been published and not released [MQTT-4.3.3-10]. */
+  publishOnce(message: Message, packetId: number, isDup: boolean): Refusal | undefined {
+    const { unreleased, link } = this;
+    if (unreleased instanceof Set) {
+      const refusal = unreleased.has(packetId) ? undefined : link.publish(message);
+      if (refusal === undefined) unreleased.add(packetId);
+      return refusal;
+    }
+    const receipt = unreleased.receiptFor(packetId, isDup);
+    if (receipt === undefined) return undefined;
+    // The name by which streams know the message again. An id has room for 16 bits of the serial, and the scope has the rest.
+    message.repeatScope = `mqtt ${receipt.sessionKey} ${Math.floor(receipt.serial / 0x10000)}`;
+    message.repeatId = (receipt.serial % 0x10000) * 0x10000 + packetId;
+    const refusal = link.publish(message, receipt);
+    message.repeatScope = '';
+    return receipt.history === 'queued' ? undefined : refusal;
+  }
+
+  release(packetId: number): boolean {
+    this.onProgress();
+    return this.unreleased.delete(packetId);
+  }
+
+  /** The window or the unreleased ids have changed. */
+  onProgress(): void {
+    this.mailbox?.onAcknowledged();
+    this.queues?.onProgress();
+  }
+
+  lose(reason: Loss, count: number): void {
+    if (count === 0) return;
+    this.droppedCount += count;
+    this.context.dropped.add(reason, count);
+    this.queues?.onProgress();
+    // One line for each time that the count doubles, which keeps a flood from spending its time on the log.
+    const isNews = Math.clz32(this.droppedCount) !== Math.clz32(this.droppedCount - count);
+    if (LOSSES[reason] === undefined || (!isNews && this.lastLoss === reason)) return;
+    this.lastLoss = reason;
+    this.context.logger.warn(`mqtt: dropped messages for ${quote(this.clientId)}: ${LOSSES[reason]}`, `mqtt ${reason}`);
+  }
+
+  /** Returns whether the store took it. */
+  save(): boolean {
+    const { sessionKey: key, expirySeconds, leftAt, will } = this;
+    if (key === undefined || this.isEnded) return true;
+    const { user } = this.link.identity;
+    const saved = { key, user, expirySeconds, leftAt, will, subscriptions: [...this.subscriptions] };
+    return (this.isSaved = this.context.store.saveSession(this.clientId, saved));
+  }
+
+  /** Calls `done` with whether the session, and all that its client has published, is now safe. */
+  commit(done: (stored: boolean) => void): void {
+    const { queues, mailbox } = this;
+    if (queues === undefined || mailbox === undefined) return this.context.storage.whenSynced(done);
+    const isSaved = (this.isSaved || this.save()) && (!mailbox.hasMoved || queues.save(mailbox));
+    queues.log.sync((stored) => done(stored && isSaved));
+  }
+
+  end(): void {
+    const { mailbox } = this;
+    this.lose('session-ended', this.pending);
+    this.isEnded = true;
+    this.timer?.cancel();
+    this.link.close();
+    if (mailbox === undefined) return;
+    this.queues?.removeMailbox(mailbox);
+    this.context.store.remove(this.clientId, mailbox.key);
+  }
+}

@@ -1,0 +1,18 @@
+import type { Sessions } from '../../core/sessions/sessions.ts';
+import type { FanOut } from '../../wire/mqtt/fan-out.ts';
+import type { ListenerContext } from '../listener.ts';
+import type { MqttConfig } from './config.ts';
+import type { Traffic } from './traffic.ts';
+
+/** What all MQTT listeners share, since a client id is one client wherever it connects. */
+export interface MqttShared {
+  /** A reload changes them, but a connection keeps those that it was told. */
+  settings(): MqttConfig;
+  readonly traffic: Traffic;
+  readonly sessions: Sessions;
+  readonly fanOut: FanOut;
+}
+
+export interface MqttContext extends ListenerContext {
+  readonly mqtt: MqttShared;
+}

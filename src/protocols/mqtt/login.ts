@@ -1,0 +1,103 @@
+import { quote } from '../../base/logger.ts';
+import { type Credentials, type Denial, DENIALS, type Exchange, type Identity } from '../../core/access.ts';
+import {
+  BAD_AUTHENTICATION_METHOD,
+  BAD_CREDENTIALS,
+  CONTINUE_AUTHENTICATION,
+  NOT_AUTHORIZED,
+  protocolError,
+  REAUTHENTICATE,
+  SERVER_BUSY,
+  SUCCESS,
+  Violation,
+} from '../../wire/mqtt/protocol.ts';
+import type { Auth } from '../../wire/mqtt/requests.ts';
+import type { Peer } from './peer.ts';
+
+const DENIAL_CODES: Readonly<Record<Denial, number>> = {
+  anonymous: NOT_AUTHORIZED,
+  'bad-credentials': BAD_CREDENTIALS,
+  busy: SERVER_BUSY,
+};
+
+/** What a login comes to. `data` is the server's last word in an AUTH exchange. */
+export interface Admitted {
+  readonly identity: Identity;
+  readonly data: Buffer | undefined;
+}
+
+/** Who a client is: by its password, or by an AUTH exchange, which it may go through again at any time. */
+export class Login {
+  private identity: Identity | undefined;
+  /** Set while the client has a challenge to answer. */
+  private challenged: Exchange | undefined;
+  private isChecking = false;
+
+  /** `onAdmitted` is called once. A client that fails is hung up on. */
+  constructor(
+    private readonly peer: Peer,
+    private readonly credentials: Credentials,
+    private readonly method: string | undefined,
+    private readonly onAdmitted: (admitted: Admitted) => void,
+    private readonly onChallenged: () => void,
+  ) {}
+
+  async start(data: Buffer | undefined): Promise<void> {
+    const { access } = this.peer.context.broker;
+    if (this.method !== undefined) return this.step(access.startExchange(this.credentials, this.method), data);
+    const identity = await access.logIn(this.credentials);
+    // A reload during the check may have changed the password.
+    if (access !== this.peer.context.broker.access && this.peer.connection.isOpen) return this.start(data);
+    if (typeof identity === 'string') this.deny(identity);
+    else this.admit({ identity, data: undefined });
+  }
+
+  onAuth({ code, method, data }: Auth): Violation | undefined {
+    const { challenged, identity } = this;
+    if (this.method === undefined) return protocolError('it sent an AUTH, but its CONNECT named no method');
+    if (method !== this.method) return protocolError('its AUTH does not name the method of its CONNECT'); // [MQTT-4.12.0-5]
+    const isInTurn =
+      code === REAUTHENTICATE ? identity !== undefined && challenged === undefined : challenged !== undefined;
+    if (!isInTurn || this.isChecking) return protocolError('it sent an AUTH out of turn');
+    void (challenged === undefined ? this.start(data) : this.step(challenged, data));
+    return undefined;
+  }
+
+  private async step(exchange: Exchange, data: Buffer | undefined): Promise<void> {
+    const { peer } = this;
+    this.challenged = undefined;
+    this.isChecking = true;
+    const turn = await exchange(data);
+    this.isChecking = false;
+    if (!peer.connection.isOpen) return;
+    if (turn === 'unknown-method') {
+      const text = `the authentication method ${quote(this.method ?? '')} is not known here`;
+      return peer.hangUp(new Violation(BAD_AUTHENTICATION_METHOD, text));
+    }
+    if (typeof turn === 'string') return this.deny(turn);
+    if ('identity' in turn) return this.admit(turn);
+    this.challenged = exchange;
+    this.sendAuth(CONTINUE_AUTHENTICATION, turn.challenge);
+    this.onChallenged();
+  }
+
+  private admit(admitted: Admitted): void {
+    const { identity: before, peer } = this;
+    if (!peer.connection.isOpen) return;
+    this.identity ??= admitted.identity;
+    if (before === undefined) this.onAdmitted(admitted);
+    else if (before.user === admitted.identity.user) this.sendAuth(SUCCESS, admitted.data);
+    else peer.hangUp(new Violation(NOT_AUTHORIZED, 'it authenticated again as another user'));
+  }
+
+  private deny(denial: Denial): void {
+    // DISCONNECT has no code for a wrong password.
+    const code = this.peer.isAccepted && denial !== 'busy' ? NOT_AUTHORIZED : DENIAL_CODES[denial];
+    this.peer.hangUp(new Violation(code, DENIALS[denial]));
+  }
+
+  private sendAuth(reasonCode: number, data: Buffer | undefined): void {
+    const properties = { authenticationMethod: this.method, ...(data && { authenticationData: data }) };
+    this.peer.send({ cmd: 'auth', reasonCode, properties });
+  }
+}
