@@ -1,9 +1,12 @@
 import { configPath, loadConfig } from '../app/config/load.ts';
+import { deviceWarnings } from '../devices/config.ts';
 import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
 
 export async function main(args: string[]): Promise<number> {
   const { values } = parseArguments(args, LOCATION_FLAGS);
-  loadConfig(values);
+  const config = loadConfig(values);
+  for (const device of config.device)
+    for (const warning of deviceWarnings(device)) console.error(`warning: ${warning}`);
   const path = configPath(values);
   console.log(path === undefined ? 'There is no config file, so the defaults apply.' : `${path} is valid.`);
   return 0;

@@ -57,4 +57,9 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     summary: 'List and retry the messages that a cloud refused, or send it history again.',
     load: () => import('./upstream.ts'),
   },
+  devices: {
+    usage: '[--wait SECONDS] [--json]',
+    summary: 'List the serial ports, with what each one sends and a config block to paste.',
+    load: () => import('./devices.ts'),
+  },
 };

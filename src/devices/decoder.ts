@@ -42,6 +42,8 @@ export interface Decoder {
   push(bytes: Buffer, start: number, end: number, arrivalMs: number): void;
   /** The format in use, where the decoder finds that out by itself. */
   readonly format?: string;
+  /** Why nothing comes of the port, for the device's status, where the decoder can tell. */
+  readonly problem?: string;
   /** Bytes may be missing here, as when the port opens in mid-frame. A format with a checksum need not care. */
   gap?(): void;
   /**

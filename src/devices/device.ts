@@ -1,35 +1,33 @@
 import type { Timer } from '../base/clock.ts';
-import { describeError, errorCode, UserError } from '../base/errors.ts';
-import { Message } from '../base/message.ts';
+import { describeError, UserError } from '../base/errors.ts';
 import type { Link } from '../core/link.ts';
-import { type PortSink, SerialPort } from '../platform/serial-port.ts';
+import { findsBaud } from './choose-decoder.ts';
 import { Commands } from './commands.ts';
 import type { DeviceConfig } from './config.ts';
 import type { DeviceContext } from './context.ts';
-import type { Decoder, DecoderHost } from './decoder.ts';
-import { FORMATS } from './formats/table.ts';
-import { Publisher } from './publisher.ts';
+import { type FormatName, isText } from './formats/table.ts';
+import { type DeviceMemory, remember } from './memory.ts';
+import { explainOpenFailure } from './open-failure.ts';
+import { type DeviceState, Publisher } from './publisher.ts';
+import { type LineState, Session, type SessionEvents } from './session.ts';
 
 const RETRY_MS = 500;
 
-const FIXES: Readonly<Record<string, string | undefined>> = {
-  EACCES: 'Add the user to the dialout group.',
-  ENOENT: 'Waiting for it to be plugged in.',
-};
-
-export type DeviceState = 'online' | 'silent' | 'offline';
-
-export interface DeviceStatus {
+export interface DeviceStatus extends LineState {
   name: string;
   state: DeviceState;
-  path: string;
-  baud: number;
-  format: string;
+  /** Absent while a USB device is not plugged in. */
+  path?: string;
+  discovered: boolean;
   /** Each field's unit, where the device names one. */
   units: Record<string, string>;
   /** Why it is offline. */
   error?: string;
+  /** Why nothing comes of a port that is open. */
+  problem?: string;
   received: number;
+  /** Left out by `min_interval`, `deadband` or `on_change`. */
+  thinned: number;
   rejected: Record<string, number>;
   overruns: number;
 }
@@ -37,12 +35,17 @@ export interface DeviceStatus {
 /** Sees a port's bytes without disturbing it. They are valid only during the call. */
 export type Tap = (bytes: Buffer, direction: 'in' | 'out') => void;
 
+/** Where a device's port is now, or else why it is nowhere. */
+export type Locate = () => { path: string } | { error: string };
+
 /** One serial device, through all its unplugging and plugging in. */
-export class Device implements PortSink {
+export class Device implements SessionEvents {
   readonly taps = new Set<Tap>();
-  private state: DeviceState | undefined;
+  private path: string | undefined;
   private error: string | undefined;
-  private open: { port: SerialPort; decoder: Decoder } | undefined;
+  /** The last failure to open, so that one that repeats is not looked into again. */
+  private failure: string | undefined;
+  private session: Session | undefined;
   /** Opening and closing happen one after another, at the end of this chain. */
   private work: Promise<void> = Promise.resolve();
   private timer: Timer | undefined;
@@ -56,31 +59,33 @@ export class Device implements PortSink {
   constructor(
     private readonly context: DeviceContext,
     readonly config: DeviceConfig,
+    private readonly locate: Locate,
+    private readonly memory: DeviceMemory,
   ) {
     const identity = { clientId: `$device/${config.name}`, trusted: true };
     this.link = context.broker.connect(identity, { deliver: (message) => this.commands.add(message) });
     if (!this.link.claimDevice(config.name)) throw new UserError(`${config.name}: a connected peer has that name`);
     this.publisher = new Publisher(context, config, this.link);
     this.commands = new Commands(context, config, this.link);
+    this.path = config.path;
     this.reclaim();
   }
 
   status(): DeviceStatus {
-    const { name, path, baud, format } = this.config;
-    const { state = 'offline', error } = this;
-    const { received, rejected } = this.publisher;
-    const overruns = this.pastOverruns + (this.open?.port.overruns ?? 0);
+    const { config, session, publisher } = this;
     return {
-      name,
-      state,
-      path,
-      baud,
-      format,
-      units: this.publisher.units.toJSON(),
-      error,
-      received,
-      rejected: rejected.toJSON(),
-      overruns,
+      name: config.name,
+      state: publisher.state ?? 'offline',
+      path: this.path,
+      discovered: config.path === undefined && config.usb === undefined,
+      ...(session?.line ?? { baud: config.baud, format: config.format }),
+      units: publisher.units.toJSON(),
+      error: this.error,
+      problem: session?.problem,
+      received: publisher.received,
+      thinned: publisher.thinned,
+      rejected: publisher.rejected.toJSON(),
+      overruns: this.pastOverruns + (session?.port.overruns ?? 0),
     };
   }
 
@@ -101,17 +106,47 @@ export class Device implements PortSink {
     this.link.close();
   }
 
-  onBytes(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
+  onReady(): void {
+    const { baud } = this.session?.line ?? {};
+    const how = baud === 'auto' ? 'to find its baud rate' : `at ${baud} baud`;
+    this.context.logger.info(`${this.config.name}: reading ${this.path} ${how}`);
+    this.watchForSilence();
+  }
+
+  onChange(): void {
+    const { session, config } = this;
+    if (session === undefined) return;
+    if (!session.isUnderstood) {
+      this.context.logger.warn(`${config.name}: what it sends no longer makes sense. Searching again.`);
+      return this.commands.onClose();
+    }
+    const { baud, format, parity } = session.line;
+    const line = `${baud} baud${parity === undefined ? '' : `, 7 bits with ${parity} parity`}`;
+    const isLines = isText(format as FormatName);
+    this.context.logger.info(`${config.name}: found ${isLines ? 'lines of text' : format} at ${line}`);
+    if (baud !== 'auto') remember(this.memory, config.name, { baud, format: isLines ? 'text' : format });
+    // The decoder has what was heard so far by then, and its readings go first.
+    this.commands.onOpen(session.host, session.decoder);
+    this.context.clock.soon(() => this.onDecoded());
+  }
+
+  onInput(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
     if (this.taps.size > 0) for (const tap of this.taps) tap(bytes.subarray(start, end), 'in');
     this.heardMs = arrivalMs;
-    if (this.state === 'silent') this.watchForSilence();
+    if (this.publisher.state === 'silent') this.watchForSilence();
     this.publisher.stamp(arrivalMs);
-    this.open?.decoder.push(bytes, start, end, arrivalMs);
-    this.commands.onHeard();
+  }
+
+  onDecoded(): void {
+    if (this.session?.isUnderstood === true) this.commands.onHeard();
+  }
+
+  onOutput(bytes: Uint8Array): void {
+    if (bytes.length > 0) for (const tap of this.taps) tap(Buffer.from(bytes), 'out');
   }
 
   onUnplugged(): void {
-    this.context.logger.warn(`${this.config.name}: ${this.config.path} was unplugged`);
+    this.context.logger.warn(`${this.config.name}: ${this.path} was unplugged`);
     this.work = this.work.then(() => this.closePort('unplugged')).then(() => this.retryLater());
   }
 
@@ -121,83 +156,66 @@ export class Device implements PortSink {
 
   private async openPort(): Promise<void> {
     const { config, context } = this;
-    if (this.open !== undefined || !this.isWanted) return;
+    if (this.session !== undefined || !this.isWanted) return;
     this.timer?.cancel();
-    const { decoder: format } = await FORMATS[config.format]();
-    const port = await SerialPort.open(context, config.path, config).catch((error: unknown) =>
-      this.onOpenFailed(error),
-    );
-    if (port === undefined) return;
+    const place = this.locate();
+    this.path = 'path' in place ? place.path : undefined;
+    if ('error' in place) return this.onOpenFailed(place.error, () => place.error);
 
-    const host = this.hostFor(port);
-    const decoder = format(host);
-    this.open = { port, decoder };
-    this.error = undefined;
+    const known = this.memory.get(config.name);
+    const lastBaud = findsBaud(config) ? known?.baud : undefined;
+    try {
+      this.session = await Session.open(context, config, place.path, lastBaud, this.publisher.output(), this);
+    } catch (error) {
+      return this.onOpenFailed(describeError(error), () => explainOpenFailure(place.path, error));
+    }
+    const { session } = this;
+    this.error = this.failure = undefined;
     this.heardMs = context.clock.monotonicMs();
-    context.logger.info(`${config.name}: reading ${config.path} at ${config.baud} baud`);
-    this.watchForSilence();
-    this.commands.onOpen(host, decoder);
-    port.setWakePolicy(decoder.wake);
-    port.start(this);
+    // A device that has not spoken yet takes commands as lines, unless its rate is unknown or it is known to speak otherwise.
+    const isLines = config.format === 'auto' ? (known?.format ?? 'text') === 'text' : isText(config.format);
+    const takesLines = isLines && (lastBaud !== undefined || !findsBaud(config));
+    if (session.isUnderstood || takesLines) this.commands.onOpen(session.host, session.decoder);
+    session.start();
+    await this.setModemLines(session);
   }
 
-  private onOpenFailed(error: unknown): undefined {
-    const { name, path } = this.config;
-    const text = `cannot open ${path}: ${describeError(error)}. ${FIXES[errorCode(error) ?? ''] ?? 'Trying again.'}`;
-    if (text !== this.error) this.context.logger.warn(`${name}: ${text}`);
-    this.error = text;
-    this.setState('offline');
+  private async setModemLines({ port }: Session): Promise<void> {
+    const { name, dtr, rts } = this.config;
+    if (dtr === undefined && rts === undefined) return;
+    await port.held
+      .setModemLines({ dtr: dtr ?? true, rts: rts ?? true })
+      .catch((error: unknown) => this.context.logger.warn(`${name}: cannot set dtr and rts: ${describeError(error)}`));
+  }
+
+  private onOpenFailed(failure: string, explain: () => string): void {
+    if (failure !== this.failure) {
+      this.failure = failure;
+      this.error = explain();
+      this.context.logger.warn(`${this.config.name}: ${this.error}`);
+    }
+    this.publisher.setState('offline');
     this.retryLater();
-    return undefined;
   }
 
   private async closePort(reason: string): Promise<void> {
-    const { open } = this;
-    this.pastOverruns += open?.port.overruns ?? 0;
-    const closed = open?.port.close();
-    this.open = undefined;
+    const { session } = this;
+    this.pastOverruns += session?.port.overruns ?? 0;
+    const closed = session?.close();
+    this.session = undefined;
     this.timer?.cancel();
-    open?.decoder.close?.();
     this.commands.onClose();
     this.error = reason;
-    this.setState('offline');
+    this.failure = undefined;
+    this.publisher.setState('offline');
     await closed;
-  }
-
-  private hostFor(port: SerialPort): DecoderHost {
-    const { config, context, link, publisher } = this;
-    return {
-      config,
-      clock: context.clock,
-      limits: context.limits,
-      live: { context, link, countReading: () => publisher.received++ },
-      json: publisher.json.bind(publisher),
-      value: publisher.value.bind(publisher),
-      binary: publisher.binary.bind(publisher),
-      log: publisher.log.bind(publisher),
-      unit: publisher.units.set.bind(publisher.units),
-      stamp: publisher.stamp.bind(publisher),
-      reject: publisher.reject.bind(publisher),
-      write: (bytes) => {
-        const count = port.write(bytes);
-        for (const tap of this.taps) tap(Buffer.from(bytes.subarray(0, count)), 'out');
-        return count;
-      },
-    };
   }
 
   /** One timer for each `stale_after`, rather than one for each read. */
   private watchForSilence(): void {
     const { clock } = this.context;
     const leftMs = this.heardMs + this.config.stale_after - clock.monotonicMs();
-    this.setState(leftMs > 0 || this.config.stale_after === 0 ? 'online' : 'silent');
+    this.publisher.setState(leftMs > 0 || this.config.stale_after === 0 ? 'online' : 'silent');
     if (leftMs > 0) this.timer = clock.after(leftMs, () => this.watchForSilence());
-  }
-
-  private setState(state: DeviceState): void {
-    if (state === this.state) return;
-    this.state = state;
-    const payload = JSON.stringify({ state, ts: this.context.clock.wallMs() });
-    this.link.publish(Message.of(`dev/${this.config.name}/status`, payload, 1, true));
   }
 }

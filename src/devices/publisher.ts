@@ -4,16 +4,23 @@ import { Topic } from '../base/topic.ts';
 import type { Link } from '../core/link.ts';
 import type { DeviceConfig } from './config.ts';
 import type { DeviceContext } from './context.ts';
+import type { Output } from './session.ts';
+import { Thinning } from './thinning.ts';
 import { Units } from './units.ts';
 
 const MAX_CACHED_TOPICS = 256;
 
-/** Publishes one device's readings, and keeps its counts. */
+export type DeviceState = 'online' | 'silent' | 'offline';
+
+/** Publishes one device's readings and status, and keeps its counts. */
 export class Publisher {
+  state: DeviceState | undefined;
   received = 0;
   readonly rejected = new Counts();
   readonly units = new Units();
   private readonly message = new Message();
+  private readonly thinning: Thinning | undefined;
+  private shownUnits = 0;
   private readonly up: Topic;
   private readonly subtopics = new Map<string, Topic>();
 
@@ -24,6 +31,31 @@ export class Publisher {
   ) {
     this.up = new Topic(`dev/${config.name}/up`);
     this.message.qos = 1;
+    this.thinning = Thinning.for(config);
+  }
+
+  get thinned(): number {
+    return this.thinning?.leftOut ?? 0;
+  }
+
+  /** This publisher, as decoders see it. */
+  output(): Output {
+    return {
+      live: { context: this.context, link: this.link, countReading: () => this.received++ },
+      json: this.json.bind(this),
+      value: this.value.bind(this),
+      binary: this.binary.bind(this),
+      log: this.log.bind(this),
+      unit: this.units.set.bind(this.units),
+      stamp: this.stamp.bind(this),
+      reject: this.reject.bind(this),
+    };
+  }
+
+  setState(state: DeviceState): void {
+    if (state === this.state) return;
+    this.state = state;
+    this.publishStatus();
   }
 
   /** Sets the arrival time of the readings that follow. */
@@ -32,17 +64,20 @@ export class Publisher {
   }
 
   json(bytes: Buffer, start: number, end: number, id?: string): void {
+    if (this.thinning?.passes(id, bytes.toString('utf8', start, end), this.message.monotonicMs) === false) return;
     this.message.setPayload(bytes, start, end);
     this.publish(ENVELOPED, id);
   }
 
   value(data: unknown, id?: string): void {
-    this.message.setPayload(Buffer.from(JSON.stringify(data)));
-    this.publish(ENVELOPED, id);
+    const bytes = Buffer.from(JSON.stringify(data));
+    this.json(bytes, 0, bytes.length, id);
   }
 
   binary(bytes: Buffer, id?: string): void {
-    this.message.setPayload(this.config.envelope ? Buffer.from(`"${bytes.toString('base64')}"`) : bytes);
+    const text = `"${bytes.toString('base64')}"`;
+    if (this.thinning?.passes(id, text, this.message.monotonicMs) === false) return;
+    this.message.setPayload(this.config.envelope ? Buffer.from(text) : bytes);
     this.publish(ENVELOPED_BASE64, id);
   }
 
@@ -57,10 +92,22 @@ export class Publisher {
 
   private publish(form: Form, id: string | undefined): void {
     const { message } = this;
+    if (this.units.version !== this.shownUnits) this.publishStatus();
     message.topic = id === undefined ? this.up : this.subtopic(id);
     message.form = this.config.envelope ? form : BARE;
     if (this.link.publish(message) === undefined) this.received++;
     else this.reject('storage-full', 'a reading was dropped: storage is full, and storage.when_full is "refuse"');
+  }
+
+  private publishStatus(): void {
+    const { state = 'online', units } = this;
+    this.shownUnits = units.version;
+    const payload = JSON.stringify({
+      state,
+      ts: this.context.clock.wallMs(),
+      units: units.version > 0 ? units : undefined,
+    });
+    this.link.publish(Message.of(`dev/${this.config.name}/status`, payload, 1, true));
   }
 
   private subtopic(id: string): Topic {

@@ -1,8 +1,9 @@
 import type { Clock, Timer } from '../base/clock.ts';
 import type { Limits } from '../base/limits.ts';
+import { chooseDecoder } from './choose-decoder.ts';
 import type { DeviceConfig } from './config.ts';
 import type { DecoderHost } from './decoder.ts';
-import { FORMATS } from './formats/table.ts';
+
 import { Units } from './units.ts';
 
 /** How long the line is taken to stay quiet after a recording, which is when a format gives up what it has held back. */
@@ -82,7 +83,7 @@ export async function decodeRecording(
     reject: (reason, detail) => report({ kind: 'rejected', reason, detail }),
     write: (bytes) => bytes.length,
   };
-  const decoder = (await FORMATS[config.format]()).decoder(host);
+  const decoder = (await chooseDecoder(config))(host);
   for await (const chunk of chunks) {
     decoder.push(chunk, 0, chunk.length, 0);
     await clock.runUntil(0);

@@ -1,14 +1,14 @@
-import { closeSync, openSync, statSync, writeSync } from 'node:fs';
+import { closeSync, openSync, writeSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import type { Clock } from '../base/clock.ts';
 import { errorCode } from '../base/errors.ts';
 import { Consumer, type RecordSink } from '../ring/consumer.ts';
 import { Ring, STALLS, type WakePolicy } from '../ring/layout.ts';
 import type { Addons } from './addons.ts';
-import { readFact } from './facts.ts';
 import type { Helper } from './helper.ts';
+import { lockHolder, PortBusyError } from './port-holder.ts';
 import { type PortReader, type Reading, readWaiting } from './port-reader.ts';
-import { type HeldPort, holdPort, type LineSettings, OPEN_FLAGS } from './termios.ts';
+import { type HeldPort, type LineSettings, OPEN_FLAGS, portHolding } from './termios.ts';
 
 /** Over a second of input at 921,600 baud. */
 const RING_BYTES = 128 * 1024;
@@ -27,15 +27,6 @@ export interface PortSink extends RecordSink {
   onUnplugged(): void;
 }
 
-/** The process that has locked the device, as "name (pid N)". */
-export function lockHolder(path: string): string | undefined {
-  const { dev, ino } = statSync(path);
-  const hex = (value: number): string => value.toString(16).padStart(2, '0');
-  const file = `${hex((dev >> 8) & 0xfff)}:${hex((dev & 0xff) | ((dev >> 12) & 0xfff00))}:${ino}`;
-  const pid = new RegExp(`FLOCK\\s+\\w+\\s+\\w+\\s+(\\d+)\\s+${file}\\s`).exec(readFact('/proc/locks') ?? '')?.[1];
-  return pid && `${readFact(`/proc/${pid}/comm`) ?? 'another program'} (pid ${pid})`;
-}
-
 /** An open serial port. serialport's binding holds it and sets it up; a second descriptor is read into a ring. */
 export class SerialPort {
   private readonly ring = new Ring(RING_BYTES);
@@ -43,24 +34,28 @@ export class SerialPort {
   private reading: Reading | undefined;
   private sink: PortSink | undefined;
   private isWaiting = false;
+  private isClosed = false;
 
   private constructor(
     private readonly context: SerialContext,
     private readonly fd: number,
     readonly held: HeldPort,
-    private readonly early: Buffer,
+    /** What was waiting at the open. Bytes may have been lost between these and those that the sink gets. */
+    readonly early: Buffer,
   ) {}
 
   static async open(context: SerialContext, path: string, line: LineSettings): Promise<SerialPort> {
     // The binding would change a locked port's settings before it noticed the lock.
     const holder = lockHolder(path);
-    if (holder !== undefined) throw new Error(`it is locked by ${holder}`);
+    if (holder !== undefined) throw new PortBusyError(holder);
+    // Until it is set up, a port echoes what it is sent, so nothing slow may come between the open and that.
+    const holdPort = await portHolding(context.addons);
     const fd = openSync(path, OPEN_FLAGS);
     try {
       if (!isatty(fd)) throw new Error('it is not a serial port');
       // Setting the port up discards its input, which may be a real first line.
       const early = readWaiting(fd);
-      return new SerialPort(context, fd, await holdPort(context.addons, path, line), early);
+      return new SerialPort(context, fd, await holdPort(path, line), early);
     } catch (error) {
       closeSync(fd);
       throw error;
@@ -78,16 +73,14 @@ export class SerialPort {
   }
 
   start(sink: PortSink): void {
-    const { early, context } = this;
     this.sink = sink;
-    this.reading = context.reader.read(this.fd, this.ring, this.drain);
-    if (early.length > 0) sink.onBytes(early, 0, early.length, context.clock.monotonicMs());
+    this.reading = this.context.reader.read(this.fd, this.ring, this.drain);
   }
 
   /** Writes as much as the port takes now, and returns how much that was. It never waits, and never throws. */
   write(bytes: Uint8Array): number {
     try {
-      return this.sink === undefined ? 0 : writeSync(this.fd, bytes);
+      return this.isClosed ? 0 : writeSync(this.fd, bytes);
     } catch (error) {
       if (errorCode(error) === undefined) throw error;
       return 0; // Full; or gone, which the reader is about to report.
@@ -97,6 +90,7 @@ export class SerialPort {
   /** Passes on what has been read, then closes. Not to be called from within `onBytes`. */
   async close(): Promise<void> {
     const { sink, reading } = this;
+    this.isClosed = true;
     this.sink = this.reading = undefined;
     if (reading === undefined) closeSync(this.fd);
     reading?.stop();

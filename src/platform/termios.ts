@@ -44,18 +44,22 @@ async function holdWithBinding(binding: Binding, path: string, line: LineSetting
     vmin: 1,
     vtime: 0,
   });
+  // A change of rate runs on another thread, and must be over before the descriptor's number can be used again.
+  let change: Promise<void> = Promise.resolve();
+  const close = (): Promise<void> => promisify(binding.close)(fd);
   return {
-    setBaud: (baudRate) => promisify(binding.update)(fd, { baudRate }),
+    setBaud: (baudRate) => (change = promisify(binding.update)(fd, { baudRate })),
     setModemLines: (lines) =>
       promisify(binding.set)(fd, { ...lines, brk: false, cts: false, dsr: false, lowLatency: false }),
-    close: () => promisify(binding.close)(fd),
+    close: () => change.then(close, close),
   };
 }
 
-async function holdWithStty(path: string, line: LineSettings): Promise<HeldPort> {
-  const { execFile } = await import('node:child_process');
+type Run = (program: string, args: string[]) => Promise<unknown>;
+
+async function holdWithStty(run: Run, path: string, line: LineSettings): Promise<HeldPort> {
   const stty = async (...words: string[]): Promise<void> => {
-    await promisify(execFile)('stty', ['-F', path, ...words]);
+    await run('stty', ['-F', path, ...words]);
   };
   const option = (name: string, on: boolean): string => (on ? name : `-${name}`);
   await stty(
@@ -73,8 +77,11 @@ async function holdWithStty(path: string, line: LineSettings): Promise<HeldPort>
   };
 }
 
-export function holdPort(addons: Addons, path: string, line: LineSettings): Promise<HeldPort> {
+/** Loads what it takes to set ports up, and returns the function that does it. */
+export async function portHolding(addons: Addons): Promise<(path: string, line: LineSettings) => Promise<HeldPort>> {
   const binding = addons.load('serialport', 'Ports are set up with stty instead, and not locked.') as
     Binding | undefined;
-  return binding === undefined ? holdWithStty(path, line) : holdWithBinding(binding, path, line);
+  if (binding !== undefined) return (path, line) => holdWithBinding(binding, path, line);
+  const { execFile } = await import('node:child_process');
+  return (path, line) => holdWithStty(promisify(execFile), path, line);
 }

@@ -4,6 +4,7 @@ import { type FileSettings, flag, list, name, type Setting, table } from '../../
 import { componentSchema } from '../../components/config.ts';
 import { authSchema } from '../../core/auth-config.ts';
 import { deviceSchema } from '../../devices/config.ts';
+import { ignoreSchema } from '../../devices/discovery/config.ts';
 import { storageSchema } from '../../log/config.ts';
 import { listenerSchema } from '../../protocols/config.ts';
 import { mqttSchema } from '../../protocols/mqtt/config.ts';
@@ -14,6 +15,7 @@ function entries(files: FileSettings) {
     id: v.optional(name),
     data_dir: v.optional(files.path),
     discover: v.optional(flag),
+    ignore: v.optional(ignoreSchema, []),
     storage: v.optional(storageSchema, {}),
     limits: v.optional(limitsSchema, {}),
     homeassistant: v.optional(flag, false),

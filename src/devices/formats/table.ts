@@ -1,11 +1,30 @@
 import type { FormatModule } from '../decoder.ts';
 
-/** A format's code is evaluated only when a device uses it, or sends something that has yet to be recognised. */
-export const FORMATS = {
-  auto: () => import('./json.ts'),
-  json: () => import('./json.ts'),
-  forward: () => import('./forward.ts'),
-} as const satisfies Record<string, () => Promise<FormatModule>>;
+const lines = (): Promise<FormatModule> => import('./lines.ts');
 
-export type FormatName = keyof typeof FORMATS;
-export const FORMAT_NAMES = Object.keys(FORMATS) as FormatName[];
+const TABLE = {
+  auto: lines,
+  json: lines,
+  keyvalue: lines,
+  csv: lines,
+  text: lines,
+  forward: () => import('./forward.ts'),
+  nmea: () => import('./nmea.ts'),
+  vedirect: () => import('./vedirect.ts'),
+  dsmr: () => import('./dsmr.ts'),
+  plantower: () => import('./plantower.ts'),
+  sds011: () => import('./sds011.ts'),
+  modbus: () => import('./modbus.ts'),
+  raw: () => import('./raw.ts'),
+};
+
+export type FormatName = keyof typeof TABLE;
+export const FORMAT_NAMES = Object.keys(TABLE) as FormatName[];
+
+/** A format's code is evaluated only when a device uses it, or sends something that has yet to be recognised. */
+export const FORMATS: Readonly<Record<FormatName, () => Promise<FormatModule>>> = TABLE;
+
+/** Whether the format reads lines of text. "auto" does, unless it finds something else. */
+export function isText(format: FormatName): boolean {
+  return FORMATS[format] === lines;
+}

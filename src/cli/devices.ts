@@ -1,0 +1,113 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { loadConfig } from '../app/config/load.ts';
+import { UserError } from '../base/errors.ts';
+import type { Limits } from '../base/limits.ts';
+import { printable } from '../base/logger.ts';
+import { parseDuration } from '../base/settings.ts';
+import type { DeviceStatus } from '../devices/device.ts';
+import { type SurveyedPort, surveyPorts } from '../devices/discovery/survey.ts';
+import { realPath } from '../devices/discovery/sysfs.ts';
+import { type FormatName, isText } from '../devices/formats/table.ts';
+import { probe, type Probed } from '../devices/probe.ts';
+import { Addons } from '../platform/addons.ts';
+import { SystemClock } from '../platform/clock.ts';
+import { callGateway, isAnswering } from '../platform/control.ts';
+import { FallbackReader } from '../platform/port-reader.ts';
+import { BAD_USAGE, LOCATION_FLAGS, parseArguments } from './arguments.ts';
+
+type Entry = Omit<SurveyedPort, 'tty' | 'drivers' | 'isConsole'> & Probed & { state?: string; received?: number };
+
+/** Listens to the ports that are neither the gateway's nor to be left alone, all at once. */
+async function listenTo(entries: Entry[], limits: Limits, waitMs: number): Promise<void> {
+  const free = entries.filter(({ state, exclusion, isListed }) => !state && !exclusion && !isListed);
+  if (free.length === 0 || waitMs === 0) return;
+  console.error(`Listening for up to ${waitMs / 1000} s. Nothing is written, but opening a port resets some boards.`);
+  const folder = mkdtempSync(join(tmpdir(), 'ferrule-'));
+  const clock = new SystemClock();
+  const context = {
+    clock,
+    limits,
+    addons: new Addons(folder, { info: () => {}, warn: () => {}, error: () => {} }),
+    helper: undefined,
+    reader: new FallbackReader(clock),
+    storage: { isCongested: () => false, whenRelieved: () => {} },
+  };
+  try {
+    await Promise.all(free.map(async (entry) => Object.assign(entry, await probe(context, entry.path, waitMs))));
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+/** Joins what sysfs shows with what the gateway knows. A listed path, such as a pseudo-terminal, may be in no sysfs. */
+function merge(ports: SurveyedPort[], devices: DeviceStatus[]): Entry[] {
+  const entries: Entry[] = ports.map(({ tty: _tty, drivers: _drivers, isConsole: _isConsole, ...entry }) => entry);
+  for (const { name, path, state, baud, format, parity, received, error, problem, discovered } of devices) {
+    if (path === undefined) continue;
+    const found = { name, state, baud, format, parity, received, problem: error ?? problem };
+    const entry = entries.find((port) => realPath(port.path) === (realPath(path) ?? path));
+    if (entry === undefined) entries.push({ ...found, path, description: '', isListed: !discovered });
+    else Object.assign(entry, found);
+  }
+  return entries;
+}
+
+/** TOML's strings are JSON's, but for DEL. */
+function toml(value: unknown): string {
+  return JSON.stringify(value).replaceAll('\x7f', '\\u007f');
+}
+
+function configBlock({ name, path, selector, baud = 'auto', format = 'auto', parity }: Entry): string[] {
+  const keys = Object.entries(selector ?? {}).map(([key, value]) => `${key} = ${toml(value)}`);
+  return [
+    '[[device]]',
+    `name = ${toml(name)}`,
+    selector === undefined ? `path = ${toml(path)}` : `usb = { ${keys.join(', ')} }`,
+    `baud = ${toml(baud)}`,
+    ...(parity === undefined ? [] : ['data_bits = 7', `parity = "${parity}"`]),
+    // A device that prints text may mix its shapes, and only "auto" takes them all.
+    `format = "${isText(format as FormatName) ? 'auto' : format}"`,
+  ];
+}
+
+/** Comments and a table, so that the whole output is valid TOML. */
+function describe(entry: Entry): string[] {
+  const { name, path, usb, description, isListed, exclusion, state, received, baud, format, example, problem } = entry;
+  const serial = usb?.serial === undefined ? '' : `, serial ${usb.serial}`;
+  const notes = [
+    [path, description, usb && `(${usb.vid}:${usb.pid}${serial}, USB port ${usb.port})`].filter(Boolean).join(' '),
+    isListed && `  listed in the config as ${name}`,
+    state && `  ${isListed ? '' : `adopted as ${name}: `}${state}, ${received} readings`,
+    exclusion && `  left alone: ${exclusion}`,
+    typeof baud === 'number' && format !== 'auto' && `  found ${format} at ${baud} baud`,
+    example && `  sends ${example.length > 100 ? `${example.slice(0, 100)}...` : example}`,
+    problem && `  ${problem}`,
+  ].flatMap((note) => (note ? `# ${printable(note)}` : []));
+  if (isListed || (exclusion !== undefined && usb !== undefined)) return notes;
+  return [...notes, ...configBlock(entry).map((line) => (exclusion === undefined ? line : `# ${line}`))];
+}
+
+export async function main(args: string[]): Promise<number> {
+  const { values } = parseArguments(args, { ...LOCATION_FLAGS, wait: { type: 'string' }, json: { type: 'boolean' } });
+  const { wait = '15' } = values;
+  const waitMs = parseDuration(wait) ?? parseDuration(`${wait}s`);
+  if (waitMs === undefined) throw new UserError(`--wait is "${wait}", but must be a number of seconds`, BAD_USAGE);
+  const config = loadConfig(values);
+  const running = (await isAnswering(config.data_dir))
+    ? await callGateway(config.data_dir, { command: 'devices' })
+    : {};
+  const { ports = surveyPorts(config, []), devices = [] } = running as {
+    ports?: SurveyedPort[];
+    devices?: DeviceStatus[];
+  };
+  const entries = merge(ports, devices);
+  await listenTo(entries, config.limits, waitMs);
+
+  if (values.json) console.log(JSON.stringify(entries, undefined, 2));
+  else if (entries.length === 0)
+    console.log('# There are no serial ports. Plug a device in; `dmesg` shows if Linux sees it.');
+  else console.log(entries.map((entry) => describe(entry).join('\n')).join('\n\n'));
+  return 0;
+}

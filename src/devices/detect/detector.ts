@@ -1,0 +1,232 @@
+import type { Timer } from '../../base/clock.ts';
+import type { WakePolicy } from '../../ring/layout.ts';
+import { checkJson } from '../../wire/json.ts';
+import type { Decoder, DecoderHost } from '../decoder.ts';
+import { decoder as lines } from '../formats/lines.ts';
+import { afterInput } from '../quiet.ts';
+import { Adopted } from './adopted.ts';
+import { BaudSearch } from './baud-search.ts';
+import type { Judge, Match, Verdict } from './judge.ts';
+import { Sample } from './sample.ts';
+
+/** The sample is judged this soon after bytes come; and at the end of each window, noise counts against the rate. */
+const JUDGE_DELAY_MS = 40;
+const WINDOW_MS = 600;
+/** What a window's verdict counts for. The first rate gets twice the chances, since boards make noise as they start. */
+const STRIKES: Readonly<Record<Exclude<Verdict, Match>, number>> = { framed: 0, lines: 0, unfinished: 1, noise: 2 };
+const MAX_STRIKES = 2;
+const MAX_FRAMED_WINDOWS = 5;
+const MAX_SAMPLE_BYTES = 8192;
+/** Bytes that give nothing for this long put what was found in doubt. */
+const DOUBT_MS = 2000;
+/** Text may be only a banner, so a format with a checksum can take over within this many bytes. */
+const BANNER_BYTES = 4096;
+const WHILE_LISTENING: WakePolicy = { delimiters: [0x0a, 0x0d], length: 256, idleMs: 20 };
+
+/** The port, as far as detection is concerned. A recording has none. */
+export interface DetectedPort {
+  /** The rate that the port was opened at, and how to change it, if the rate is to be found. */
+  readonly tuning?: { baud: number; isRemembered: boolean; setBaud(baud: number): Promise<void> };
+  /** Called when `found` comes or goes, before the readings that it gives. */
+  onChange(): void;
+}
+
+/** Finds a port's format and baud rate by listening, then decodes all that it heard. It writes nothing itself. */
+export class Detector implements Decoder {
+  found: Adopted | undefined;
+  /** Bytes come, and have been given every chance to make sense. */
+  isBaffled = false;
+  private readonly sample = new Sample();
+  private readonly search: BaudSearch | undefined;
+  private judge: Judge | undefined;
+  private isJudgeWanted = false;
+  private judgeTimer: Timer | undefined;
+  private windowTimer: Timer | undefined;
+  private windows = 0;
+  private strikes = 0;
+  private bannerBytes = 0;
+  /** When bytes began to give nothing. */
+  private unclearMs = Infinity;
+
+  constructor(
+    private readonly host: DecoderHost,
+    private readonly port?: DetectedPort,
+  ) {
+    const tuning = port?.tuning;
+    const onLeave = (isRoundOver: boolean): void => {
+      if (isRoundOver) this.onBaffled();
+      this.forget();
+      this.sample.gap();
+    };
+    this.search = tuning && new BaudSearch(host.clock, tuning.baud, (baud) => tuning.setBaud(baud), onLeave);
+  }
+
+  get wake(): WakePolicy {
+    return this.found?.decoder.wake ?? WHILE_LISTENING;
+  }
+
+  get format(): string {
+    return this.found?.format ?? this.host.config.format;
+  }
+
+  get baud(): number | undefined {
+    return this.search?.baud;
+  }
+
+  get command(): Decoder['command'] {
+    const decoder = this.found?.decoder;
+    return decoder?.command?.bind(decoder);
+  }
+
+  push(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
+    const { found, sample } = this;
+    if (found === undefined) return this.listen(bytes, start, end, arrivalMs);
+    if (this.bannerBytes > 0) {
+      this.bannerBytes -= end - start;
+      sample.keepLast(1024);
+      sample.add(bytes, start, end, arrivalMs);
+      const framed = this.judge?.findFramed(sample.bytes);
+      if (typeof framed === 'object') return this.adopt(framed);
+      if (this.bannerBytes <= 0) sample.clear();
+    }
+    if (found.push(bytes, start, end, arrivalMs)) {
+      if (arrivalMs - this.unclearMs >= DOUBT_MS) this.forget();
+      this.unclearMs = Infinity;
+    } else if (arrivalMs - this.unclearMs >= DOUBT_MS) {
+      if (this.bannerBytes > 0) this.forget();
+      this.listen(bytes, start, end, arrivalMs);
+    } else {
+      this.unclearMs = Math.min(this.unclearMs, arrivalMs);
+    }
+  }
+
+  gap(): void {
+    if (this.found === undefined) this.sample.gap();
+    else this.found.decoder.gap?.();
+  }
+
+  close(): void {
+    if (this.found === undefined && this.sample.length > 0) this.assess(true, true);
+    if (this.found === undefined && this.sample.length > 0) this.rejectSample();
+    this.found?.decoder.close?.();
+    this.forget();
+    this.search?.settle();
+  }
+
+  private listen(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
+    const { sample, search } = this;
+    const { clock } = this.host;
+    if (search?.isChanging === true) return;
+    search?.heard(arrivalMs);
+    sample.add(bytes, start, end, arrivalMs);
+    this.windowTimer ??= afterInput(clock, WINDOW_MS, () => this.endWindow());
+    if (this.judge === undefined) return this.listenForJson();
+    if (sample.length > MAX_SAMPLE_BYTES) return this.makeRoom();
+    this.judgeTimer ??= clock.after(JUDGE_DELAY_MS, () => this.assess(false));
+  }
+
+  /** The usual case is settled on its first line, and no other format is loaded for it. */
+  private listenForJson(): void {
+    if (this.isJudgeWanted) return;
+    const { config, limits } = this.host;
+    const { bytes } = this.sample;
+    const end = bytes.findIndex((byte) => byte === 0x0a || byte === 0x0d);
+    if (this.found === undefined && bytes[0] === 0x7b && (config.format === 'auto' || config.format === 'json')) {
+      if (end < 0 && bytes.length <= MAX_SAMPLE_BYTES) return;
+      if (end > 2 && checkJson(bytes, 0, end, limits.nesting) === 'valid') {
+        return this.adopt({ format: 'text', decoder: lines, start: 0 });
+      }
+    }
+    void this.loadJudge();
+  }
+
+  private async loadJudge(): Promise<void> {
+    this.isJudgeWanted = true;
+    this.judge = await (await import('./judge.ts')).Judge.load(this.host.config);
+    if (this.sample.length > MAX_SAMPLE_BYTES) this.makeRoom();
+    else if (this.sample.length > 0)
+      this.judgeTimer ??= this.host.clock.after(JUDGE_DELAY_MS, () => this.assess(false));
+  }
+
+  private makeRoom(): void {
+    const verdict = this.assess(false, true);
+    const { format } = this.host.config;
+    // A line longer than the sample.
+    if (verdict === 'unfinished' && this.found === undefined && (format === 'auto' || format === 'json')) {
+      this.adopt({ format: 'text', decoder: lines, start: 0 });
+    }
+    this.sample.keepLast(MAX_SAMPLE_BYTES / 2);
+  }
+
+  private assess(hasWaited: boolean, isOverdue = this.windows >= MAX_FRAMED_WINDOWS): Verdict {
+    const { search, found } = this;
+    this.judgeTimer?.cancel();
+    this.judgeTimer = undefined;
+    const isRateKnown = search === undefined || (search.isAtFirst && this.port?.tuning?.isRemembered === true);
+    const verdict = this.judge?.assess(this.sample.bytes, { isRateKnown, hasWaited, isOverdue }) ?? 'unfinished';
+    if (typeof verdict === 'string') return verdict;
+    if (found?.match.format !== verdict.format || found.match.parity !== verdict.parity) this.adopt(verdict);
+    else this.forget();
+    return verdict;
+  }
+
+  private endWindow(): void {
+    const { search } = this;
+    this.windowTimer = undefined;
+    this.windows++;
+    if (!this.isJudgeWanted) void this.loadJudge();
+    const verdict = this.assess(true);
+    if (typeof verdict === 'object') return;
+    if (verdict === 'framed') this.windowTimer = afterInput(this.host.clock, WINDOW_MS, () => this.endWindow());
+    if (verdict === 'lines' && this.windows > MAX_FRAMED_WINDOWS) this.onBaffled();
+    // A rate that has worked is not given up for a slow line, only for noise.
+    if (verdict === 'noise' || this.found === undefined) this.strikes += STRIKES[verdict];
+    if (this.strikes < MAX_STRIKES * (search?.isAtFirst === false ? 1 : 2)) return search?.wait();
+
+    this.strikes = 0;
+    if (this.found !== undefined) {
+      this.found.decoder.close?.();
+      this.found = undefined;
+      this.port?.onChange();
+    }
+    if (search === undefined) this.onBaffled();
+    else search.next();
+  }
+
+  private adopt(match: Match): void {
+    const { host, sample, search } = this;
+    const isFirstRate = search?.isAtFirst ?? true;
+    if (match.start > 0 && isFirstRate) this.rejectSample();
+    this.found?.decoder.close?.();
+    const found = (this.found = new Adopted(match, host));
+    this.isBaffled = false;
+    this.unclearMs = Infinity;
+    search?.settle();
+    this.port?.onChange();
+    // Noise from the rate before may have run into the first line.
+    if (!isFirstRate) found.decoder.gap?.();
+    sample.replay(match.start, found, host);
+    this.forget();
+    const mayBeBanner = match.format === 'text' && match.parity === undefined && this.judge !== undefined;
+    this.bannerBytes = mayBeBanner ? BANNER_BYTES : 0;
+  }
+
+  private onBaffled(): void {
+    this.isBaffled = true;
+    this.rejectSample();
+  }
+
+  private rejectSample(): void {
+    const start = this.sample.length > 0 ? `, starting with ${this.sample.bytes.toString('hex', 0, 16)}` : '';
+    this.host.reject('noise', `some bytes are in no known format${start}`);
+  }
+
+  /** Drops the sample, and all that was concluded from it. */
+  private forget(): void {
+    this.sample.clear();
+    this.judgeTimer?.cancel();
+    this.windowTimer?.cancel();
+    this.judgeTimer = this.windowTimer = undefined;
+    this.windows = this.strikes = this.bannerBytes = 0;
+  }
+}

@@ -1,0 +1,25 @@
+/**
+ * Seven data bits and a parity bit take as long as eight data bits, so a port set to 8N1 reads them, with the parity in
+ * the top bit. Checking and adding it here saves opening the port again.
+ */
+
+export type Parity = 'even' | 'odd';
+
+function withParityBit(byte: number, parity: Parity): number {
+  let folded = byte & 0x7f;
+  folded ^= folded >> 4;
+  folded ^= folded >> 2;
+  folded ^= folded >> 1;
+  return (byte & 0x7f) | (((folded & 1) ^ (parity === 'odd' ? 1 : 0)) << 7);
+}
+
+export function addParity(bytes: Uint8Array, parity: Parity): Buffer {
+  return Buffer.from(Uint8Array.from(bytes, (byte) => withParityBit(byte, parity)).buffer);
+}
+
+/** A byte with the wrong parity becomes NUL, which spoils its line. */
+export function removeParity(bytes: Uint8Array, parity: Parity): Buffer {
+  const plain = Buffer.allocUnsafe(bytes.length);
+  for (let i = 0; i < bytes.length; i++) plain[i] = withParityBit(bytes[i], parity) === bytes[i] ? bytes[i] & 0x7f : 0;
+  return plain;
+}

@@ -1,0 +1,116 @@
+import { NO_BYTES } from '../../../base/bytes.ts';
+import type { Timer } from '../../../base/clock.ts';
+import type { DecoderHost } from '../../decoder.ts';
+import { afterInput } from '../../quiet.ts';
+import { findReply, type Reply, type Request } from './frames.ts';
+
+/** An echo and a reply, each of the largest size, and some noise. */
+const MAX_HEARD_BYTES = 1024;
+/** However slowly a reply trickles in, it may take only this much longer for each of its bytes. */
+const SLOWEST_BYTE_MS = 100;
+const BITS_PER_CHARACTER = 11;
+/** After a failure, the reply may still be on its way, and would collide with the next request. */
+const AFTER_FAILURE_MS = 300;
+
+export type Outcome = Reply | { failure: 'timeout' | 'checksum' };
+
+interface Exchange {
+  request: Request;
+  timeoutMs: number;
+  deadlineMs: number;
+  heard: Buffer;
+  mayEcho: boolean;
+  done: (outcome: Outcome) => void;
+}
+
+/** One request at a time on a half-duplex line. */
+export class Bus {
+  /** When the line will have been quiet for long enough to send. */
+  freeMs: number;
+  private exchange: Exchange | undefined;
+  private timer: Timer | undefined;
+  /** Whether the adapter hears itself. It is learned from reads, since the reply to a single write equals its request. */
+  private echoes: boolean | undefined;
+  private hasStrayBytes = false;
+  private readonly characterMs: number;
+
+  constructor(private readonly host: DecoderHost) {
+    const { baud, echo } = host.config;
+    this.echoes = echo;
+    this.characterMs = baud === 'auto' ? 1 : (1000 * BITS_PER_CHARACTER) / baud;
+    this.freeMs = host.clock.monotonicMs() + 50;
+  }
+
+  get knowsEcho(): boolean {
+    return this.echoes !== undefined;
+  }
+
+  /** `timeoutMs` is the longest silence to put up with, before the reply or within it. */
+  send(request: Request, timeoutMs: number, done: (outcome: Outcome) => void): void {
+    const { frame, replyHead, replyDataBytes } = request;
+    const waitMs = timeoutMs + frame.length * this.characterMs;
+    const deadlineMs = this.host.clock.monotonicMs() + waitMs + (replyDataBytes + 8) * SLOWEST_BYTE_MS;
+    const isOwnReply = frame.length === replyHead.length + 2;
+    this.exchange = {
+      request,
+      timeoutMs,
+      deadlineMs,
+      heard: NO_BYTES,
+      mayEcho: !isOwnReply || this.echoes === true,
+      done,
+    };
+    this.hasStrayBytes = false;
+    this.wait(waitMs);
+    this.host.write(frame);
+  }
+
+  push(bytes: Buffer, arrivalMs: number): void {
+    const { exchange } = this;
+    // Frames are parted by three and a half characters of silence.
+    this.freeMs = Math.max(this.freeMs, arrivalMs + Math.max(2, 4 * this.characterMs));
+    if (exchange === undefined) return this.discard();
+    const { request } = exchange;
+    exchange.heard = Buffer.concat([exchange.heard, bytes.subarray(0, MAX_HEARD_BYTES)]);
+    const echoAt = exchange.mayEcho ? exchange.heard.indexOf(request.frame) : -1;
+    if (echoAt >= 0) {
+      exchange.heard = exchange.heard.subarray(echoAt + request.frame.length);
+      exchange.mayEcho = false;
+      this.echoes = this.host.config.echo ?? true;
+    }
+    // The start of an echo can be a valid reply.
+    const isEchoing = exchange.mayEcho && this.echoes === true && request.frame.indexOf(exchange.heard) === 0;
+    const reply = isEchoing ? undefined : findReply(exchange.heard, request);
+    const leftMs = Math.min(exchange.timeoutMs, exchange.deadlineMs - arrivalMs);
+    if (reply !== undefined) this.finish(reply);
+    else if (exchange.heard.length >= MAX_HEARD_BYTES || leftMs <= 0) this.fail();
+    else this.wait(leftMs);
+  }
+
+  close(): void {
+    this.timer?.cancel();
+    this.exchange = undefined;
+  }
+
+  private discard(): void {
+    if (!this.hasStrayBytes)
+      this.host.reject('late', 'bytes came while no reply was due. If that goes on, raise timeout');
+    this.hasStrayBytes = true;
+  }
+
+  private wait(delayMs: number): void {
+    this.timer?.cancel();
+    this.timer = afterInput(this.host.clock, delayMs, () => this.fail());
+  }
+
+  private fail(): void {
+    this.freeMs = this.host.clock.monotonicMs() + AFTER_FAILURE_MS;
+    this.finish({ failure: this.exchange?.heard.length === 0 ? 'timeout' : 'checksum' });
+  }
+
+  private finish(outcome: Outcome): void {
+    const { exchange } = this;
+    this.close();
+    this.echoes ??= false;
+    exchange?.done(outcome);
+  }
+}

@@ -1,0 +1,106 @@
+import * as v from 'valibot';
+import { flag, integer, interval, keyword, list, name, number, setting, table, text } from '../../../base/settings.ts';
+
+/** How many 16-bit registers each type takes. A `bool` is one coil or discrete input. */
+export const WIDTHS = {
+  bool: 1,
+  int16: 1,
+  uint16: 1,
+  int32: 2,
+  uint32: 2,
+  float32: 2,
+  int64: 4,
+  uint64: 4,
+  float64: 4,
+} as const;
+export type RegisterType = keyof typeof WIDTHS;
+
+/** The order on the wire of a value whose bytes are A, B, C, D from the most significant down. */
+export type Order = 'abcd' | 'cdab' | 'badc' | 'dcba';
+const ORDERS: Readonly<Record<string, Order>> = {
+  abcd: 'abcd',
+  cdab: 'cdab',
+  badc: 'badc',
+  dcba: 'dcba',
+  ab: 'abcd',
+  ba: 'badc',
+  abcdefgh: 'abcd',
+  ghefcdab: 'cdab',
+  badcfehg: 'badc',
+  hgfedcba: 'dcba',
+  big: 'abcd',
+  little: 'dcba',
+};
+const order = setting('one of "ABCD", "CDAB", "BADC", "DCBA"', (input) => {
+  const word = String(input).replaceAll(' ', '').toLowerCase();
+  return Object.hasOwn(ORDERS, word) ? ORDERS[word] : undefined;
+});
+
+/** A 64-bit marker is too large for a TOML number to hold exactly, and goes in quotes. */
+const marker = setting('a number', (input): number | bigint | undefined => {
+  if (typeof input === 'string' && /^(-?\d+|0x[\da-f]+)$/i.test(input)) return BigInt(input);
+  return typeof input === 'number' ? input : undefined;
+});
+
+const register = v.pipe(
+  table({
+    name: text,
+    table: v.optional(keyword(['holding', 'input', 'coil', 'discrete']), 'holding'),
+    address: integer(0, 65535),
+    type: v.optional(keyword(Object.keys(WIDTHS) as RegisterType[])),
+    order: v.optional(order, 'abcd'),
+    scale: v.optional(v.pipe(number, v.notValue(0, 'must not be zero')), 1),
+    units: v.optional(text),
+    invalid: v.optional(list(marker), []),
+    writable: v.optional(flag, false),
+  }),
+  v.transform((given) => ({ ...given, type: given.type ?? (holdsBits(given.table) ? 'bool' : 'uint16') })),
+  v.check(
+    ({ table, type }) => holdsBits(table) === (type === 'bool'),
+    'has the wrong type for its table: coils and discrete inputs are "bool", and registers are not',
+  ),
+  v.check(({ address, type }) => address + WIDTHS[type] <= 65536, 'runs past the last address, 65535'),
+  v.check(
+    ({ table, writable }) => !writable || table === 'holding' || table === 'coil',
+    'is writable, but only the tables "holding" and "coil" can be written',
+  ),
+);
+
+function haveOwnNames(items: readonly { name: string }[]): boolean {
+  return new Set(items.map((item) => item.name)).size === items.length;
+}
+
+const poll = table({
+  name,
+  unit: v.optional(integer(1, 255), 1),
+  every: v.optional(interval, '10s'),
+  timeout: v.optional(interval),
+  max_registers: v.optional(integer(1, 125)),
+  write_multiple: v.optional(flag, false),
+  registers: v.pipe(
+    list(register),
+    v.nonEmpty('must not be empty'),
+    v.check((registers) => haveOwnNames(registers), 'has a name twice. Change one'),
+  ),
+});
+
+export type Register = v.InferOutput<typeof register>;
+export type PollConfig = v.InferOutput<typeof poll>;
+
+export function holdsBits(table: string): boolean {
+  return table === 'coil' || table === 'discrete';
+}
+
+/** The keys of a `[[device]]` table that concern Modbus. A poll may set `timeout` and `max_registers` for itself. */
+export const modbusSettings = {
+  timeout: v.optional(interval, '1s'),
+  max_registers: v.optional(integer(1, 125), 125),
+  echo: v.optional(flag),
+  poll: v.optional(
+    v.pipe(
+      list(poll),
+      v.check((polls) => haveOwnNames(polls), 'has a name twice. Change one'),
+    ),
+    [],
+  ),
+};

@@ -1,0 +1,97 @@
+import type { Timer } from '../../../base/clock.ts';
+import { quote } from '../../../base/logger.ts';
+import type { DecoderHost } from '../../decoder.ts';
+import { isData, readHeader, splitRow, withoutEmptyEnd } from './columns.ts';
+import { newFields, readNumber, readScalar, unitInName } from './values.ts';
+
+/** How long a line that may be a header waits for a row, before it is passed on as text. */
+const HEADER_WAIT_MS = 3000;
+
+/** Rows of values, named by `columns` or by the last header. A line is a header once a row of its width follows it. */
+export class Table {
+  private names: readonly string[] | undefined;
+  private candidate: { names: string[]; separator: string } | undefined;
+  private held: { line: string; timer: Timer } | undefined;
+  /** Under "csv", a row need not prove itself by its numbers. */
+  private readonly isExpected: boolean;
+
+  constructor(
+    private readonly host: DecoderHost,
+    /** Takes a line that was held back, and was no header after all. */
+    private readonly onText: (line: string) => void,
+  ) {
+    this.names = host.config.columns;
+    this.isExpected = host.config.format === 'csv';
+  }
+
+  get hasNames(): boolean {
+    return this.names !== undefined;
+  }
+
+  /** Returns false if the line is neither a row nor a header. */
+  read(line: string): boolean {
+    const row = splitRow(line, this.host.config.decimal);
+    if (row === undefined) return false;
+    const { cells, separator } = row;
+    if (cells.every((cell) => cell === '')) return true;
+    const fits = (names: readonly string[] | undefined): boolean =>
+      withoutEmptyEnd(cells, names?.length ?? 0).length === names?.length;
+    const { candidate } = this;
+    const fitsCandidate = candidate?.separator === separator && fits(candidate.names);
+    const isNamed = (fitsCandidate || fits(this.names)) && (separator !== ' ' || this.isExpected);
+    const hasNumber = cells.some((cell) => readNumber(cell) !== undefined);
+    const isValues = isData(row) || (hasNumber && (isNamed || (this.isExpected && separator !== ' ')));
+    if (!isValues && this.readHeader(line)) return true;
+    if (!isValues && !(isNamed && this.isExpected && cells.length > 1)) return false;
+
+    if (fitsCandidate) {
+      this.names = this.host.config.columns ?? candidate.names;
+      this.held?.timer.cancel();
+      this.held = undefined;
+    }
+    this.release();
+    this.candidate = undefined;
+    this.publish(line, cells);
+    return true;
+  }
+
+  /** Returns false if the line cannot be a header. */
+  readHeader(line: string): boolean {
+    const row = splitRow(line, undefined);
+    const names = row && readHeader(row, this.isExpected);
+    if (row === undefined || names === undefined) return false;
+    if (names.join('\n') === this.candidate?.names.join('\n') && this.held !== undefined) return true;
+    this.release();
+    if (names.join('\n') === this.names?.join('\n')) return true;
+    this.candidate = { names, separator: row.separator };
+    this.held = { line, timer: this.host.clock.after(HEADER_WAIT_MS, () => this.release()) };
+    return true;
+  }
+
+  /** Passes on the line that is held back, so that readings keep their order. It may still name the rows to come. */
+  release(): void {
+    const { held } = this;
+    if (held === undefined) return;
+    this.held = undefined;
+    held.timer.cancel();
+    this.onText(held.line);
+  }
+
+  private publish(line: string, cells: string[]): void {
+    const { names, host } = this;
+    const values = withoutEmptyEnd(cells, names?.length ?? cells.length - 1).map(readScalar);
+    if (names === undefined) return host.value(cells.length === 1 ? values[0] : values);
+    if (values.length !== names.length) {
+      const hint = /\d,\d/.test(line) && values.length > names.length ? '. For decimal commas, set decimal = ","' : '';
+      const counts = `${values.length} values for the ${names.length} columns ${quote(names.join())}`;
+      return host.reject('columns', `the line ${quote(line)} has ${counts}${hint}`);
+    }
+    const fields = newFields();
+    for (const [i, name] of names.entries()) {
+      const unit = unitInName(name);
+      if (unit !== undefined) host.unit(name, unit);
+      fields[name] = values[i];
+    }
+    host.value(fields);
+  }
+}

@@ -1,0 +1,56 @@
+/** Who else has a serial port, as far as /proc tells without opening it. */
+import { existsSync, readdirSync, readlinkSync, realpathSync, statSync } from 'node:fs';
+import { basename } from 'node:path';
+import { readFact } from './facts.ts';
+
+export class PortBusyError extends Error {
+  constructor(readonly holder: string) {
+    super(`it is locked by ${holder}`);
+  }
+}
+
+function describeProcess(pid: string): string {
+  return `${readFact(`/proc/${pid}/comm`) ?? 'another program'} (pid ${pid})`;
+}
+
+function flockHolder(path: string): string | undefined {
+  const { dev, ino } = statSync(path);
+  const hex = (value: number): string => value.toString(16).padStart(2, '0');
+  const file = `${hex((dev >> 8) & 0xfff)}:${hex((dev & 0xff) | ((dev >> 12) & 0xfff00))}:${ino}`;
+  return new RegExp(`\\d: \\w+\\s+\\w+\\s+\\w+\\s+(-?\\d+)\\s+${file}\\s`).exec(readFact('/proc/locks') ?? '')?.[1];
+}
+
+/** minicom and pppd leave a file that holds their pid. One whose process is gone means nothing. */
+function lockFileHolder(path: string): string | undefined {
+  const root = process.env.FERRULE_SYSROOT ?? '';
+  return ['run/lock', 'var/lock']
+    .flatMap((folder) => [path, realpathSync(path)].map((name) => `${root}/${folder}/LCK..${basename(name)}`))
+    .map((file) => /^\d+/.exec(readFact(file) ?? '')?.[0])
+    .find((pid) => pid !== undefined && existsSync(`/proc/${Number(pid)}`));
+}
+
+/** The process that has locked the port, as "name (pid N)". Throws if there is no such port. */
+export function lockHolder(path: string): string | undefined {
+  const pid = flockHolder(path) ?? lockFileHolder(path);
+  return pid && describeProcess(pid);
+}
+
+function unlessGone<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+/** Another process that has the port open, likewise. Only root sees those of other users. It reads all of /proc. */
+export function portHolder(path: string, exceptPid: number = process.pid): string | undefined {
+  const target = unlessGone(() => realpathSync(path));
+  const holds = (pid: string): boolean =>
+    (unlessGone(() => readdirSync(`/proc/${pid}/fd`)) ?? []).some(
+      (fd) => unlessGone(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) === target,
+    );
+  const others = readdirSync('/proc').filter((name) => /^\d+$/.test(name) && Number(name) !== exceptPid);
+  const pid = target && others.findLast(holds);
+  return pid && describeProcess(pid);
+}
