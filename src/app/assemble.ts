@@ -25,7 +25,7 @@ export function assemble(services: Services, gateway: GatewayView): Part[] {
     upstreams,
     forwardPart(services),
     textProtocolsPart(services),
-    homeAssistantPart(services, gateway, devices, upstreams),
+    homeAssistantPart(services, upstreams),
     componentsPart(services),
     devices,
     inspectionPart(services, gateway, devices),

@@ -7,15 +7,13 @@ import type { Config } from '../app/config/schema.ts';
 import { readToml } from '../app/config/toml.ts';
 import { Gateway } from '../app/gateway.ts';
 import { type Clock, every } from '../base/clock.ts';
-import { type Logger, printable } from '../base/logger.ts';
+import { printable } from '../base/logger.ts';
 import type { Status } from '../dashboard/status.ts';
-import { Addons } from '../platform/addons.ts';
 import { SystemClock } from '../platform/clock.ts';
-import { loadHelper } from '../platform/helper.ts';
 import { openPty, type Pty } from '../platform/pty.ts';
 import { type Board, BOARDS } from './demo-sensors.ts';
+import { passingHelper, SILENT } from './passing-helper.ts';
 
-const SILENT: Logger = { info: () => {}, warn: () => {}, error: () => {} };
 /** More would push the hints off the screen. */
 const MESSAGES_SHOWN = 8;
 const MAX_COMMAND_LENGTH = 200;
@@ -95,7 +93,7 @@ export async function startDemo(flags: ConfigFlags): Promise<Demo> {
 
   const clock = new SystemClock();
   const folder = mkdtempSync(join(tmpdir(), 'ferrule-demo-'));
-  const helper = loadHelper(new Addons(join(folder, 'addons'), SILENT));
+  const helper = passingHelper();
   const sensors = await Promise.all(
     Object.entries(BOARDS).map(async ([name, make]) => ({ name, board: make(), pty: await openPty(helper) })),
   );

@@ -1,6 +1,6 @@
 import { findDataFolder } from '../app/config/load.ts';
 import { printable } from '../base/logger.ts';
-import type { Status } from '../dashboard/status.ts';
+import { devicesOf, type Status } from '../dashboard/status.ts';
 import { aboutGateway, alertsOf, type Card, deviceCard, type Section, sectionsOf } from '../dashboard/summary.ts';
 import { callGateway } from '../platform/control.ts';
 import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
@@ -31,7 +31,7 @@ function sectionLines({ title, cards = [], table, note }: Section): string[] {
 }
 
 function lines(status: Status): string[] {
-  const cards = status.devices.map(deviceCard);
+  const cards = devicesOf(status).map(deviceCard);
   const devices = { title: 'Devices', cards, note: cards.length === 0 ? NO_DEVICES : undefined };
   return [
     `${status.id}: ${aboutGateway(status)}`,

@@ -41,7 +41,7 @@ export async function pub(inspection: Inspection, args: Arguments): Promise<stri
   const payload = Buffer.from(String(args.base64), 'base64');
   await publish(inspection, link, topic, payload, args.retain === true).finally(() => link.close());
   const name = /^dev\/([^/]+)\/down(\/|$)/.exec(topic)?.[1];
-  const isUnknown = name !== undefined && inspection.status().devices.every((device) => device.name !== name);
+  const isUnknown = name !== undefined && !inspection.broker.devices.has(name);
   return isUnknown ? `published, but there is no device ${quote(name)} now. \`ferrule status\` lists them.` : undefined;
 }
 

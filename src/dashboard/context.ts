@@ -4,7 +4,7 @@ import type { Broker } from '../core/broker.ts';
 import type { Device } from '../devices/device.ts';
 import type { Storage } from '../log/storage.ts';
 import type { Stream } from '../log/stream.ts';
-import type { Status } from './status.ts';
+import type * as shown from './status.ts';
 
 /** What the dashboard and the commands see of the gateway. */
 export interface Inspection {
@@ -15,6 +15,17 @@ export interface Inspection {
   readonly journal: Stream;
   /** The devices whose ports are released. */
   readonly lent: Set<string>;
-  status(): Status;
+  status(): shown.Status;
   findDevice(name: string): Device | undefined;
 }
+
+type Fits<Shown, Source extends Shown> = Source;
+
+/** Stops the build if a part's status no longer has what is shown of it. */
+export type StatusSources = [
+  Fits<shown.DeviceStatus, import('../devices/device.ts').DeviceStatus>,
+  Fits<shown.DeviceStatus, import('../protocols/forward/guests.ts').GuestStatus>,
+  Fits<shown.UpstreamStatus, import('../upstream/status.ts').UpstreamStatus>,
+  Fits<shown.StreamStatus, import('../protocols/zbus/status.ts').StreamStatus>,
+  Fits<shown.ComponentStatus, import('../components/component.ts').ComponentStatus>,
+];

@@ -1,4 +1,4 @@
-import type { Reasons, Status } from './status.ts';
+import { devicesOf, type Reasons, type Status } from './status.ts';
 
 export interface Drop {
   kind: string;
@@ -9,7 +9,7 @@ export interface Drop {
 
 /** All that was refused, rejected or lost, wherever it was counted. */
 export function dropsOf(status: Status): Drop[] {
-  const { devices, upstreams, streams = [], components = [], text_protocols = {} } = status;
+  const { upstreams, streams = [], components = [], text_protocols = {} } = status;
   const drops: Drop[] = [];
   const add = (kind: string, name: string, ...lists: (Reasons | undefined)[]): void => {
     const counts = new Map<string, number>();
@@ -18,14 +18,16 @@ export function dropsOf(status: Status): Drop[] {
     }
     for (const [reason, count] of counts) if (count > 0) drops.push({ kind, name, reason, count });
   };
-  for (const { name, rejected, overruns = 0 } of devices) add('device', name, rejected, { overrun: overruns });
-  for (const { name, dropped } of upstreams) add('upstream', name, dropped);
+  for (const { name, rejected, overruns = 0 } of devicesOf(status))
+    add('device', name, rejected, { overrun: overruns });
+  for (const { name, dropped, rejected } of upstreams) add('upstream', name, dropped, rejected);
   for (const { name, rejected, dropped } of components) add('component', name, rejected, dropped);
   for (const stream of streams) {
     // A built-in channel is the cursor of an upstream or a component, and is counted there.
     const own = stream.channels.filter(({ state }) => state !== 'built-in');
     for (const { name, dropped } of own) add('channel', `${stream.name}/${name}`, dropped);
   }
+  add('protocol', 'forward', status.forward?.refused);
   add('protocol', 'mqtt', status.mqtt?.dropped, status.mqtt?.refused);
   for (const [name, { refused }] of Object.entries(text_protocols)) add('protocol', name, refused);
   return drops;

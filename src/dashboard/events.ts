@@ -35,7 +35,7 @@ export type Point = [number, number];
 
 export interface History {
   now: number;
-  /** Later than was asked for, if the span held too many records. */
+  /** The first point's time: later than was asked for, if the journal is young or the span held too much. */
   from: number;
   /** Each topic's last reading, whose payload is its `data`, and its numeric fields over time. */
   topics: (Shown & { series: { field: string; points: Point[] }[] })[];

@@ -12,8 +12,10 @@ const FOLLOW_MS = 500;
 export function requireDevice(inspection: Inspection, name: string): Device {
   const device = inspection.findDevice(name);
   if (device !== undefined) return device;
-  const names = inspection.status().devices.map((other) => other.name);
-  const known = names.filter((other) => inspection.findDevice(other) !== undefined).join(', ');
+  const known = inspection
+    .status()
+    .devices.map((other) => other.name)
+    .join(', ');
   const hint = known === '' ? '`ferrule devices` lists the ports' : `There are: ${known}`;
   throw new Refused(404, `there is no serial device ${quote(name)}. ${hint}.`);
 }

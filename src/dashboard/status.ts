@@ -9,7 +9,8 @@ export interface DeviceStatus {
   state: string;
   path?: string;
   baud?: number | string;
-  format: string;
+  /** Absent for a peer on the network. */
+  format?: string;
   /** Why its port is not open, and why an open one gives nothing. */
   error?: string;
   problem?: string;
@@ -29,13 +30,14 @@ export interface UpstreamStatus {
   delivered: number;
   pending: number;
   dropped: Reasons;
-  set_aside?: number;
-  backlog_age_s?: number;
+  rejected: Reasons;
+  set_aside: number;
+  backlog_age_s: number;
   drain_eta_s?: number;
-  connects?: number;
-  bytes_sent?: number;
-  bytes_received?: number;
-  bytes_per_month?: number;
+  connects: number;
+  bytes_sent: number;
+  bytes_received: number;
+  bytes_per_month: number;
 }
 
 export interface StorageStatus {
@@ -44,7 +46,7 @@ export interface StorageStatus {
   quota_bytes: number;
   used_bytes: number;
   bytes_written: number;
-  bytes_per_day?: number;
+  bytes_per_day: number;
   syncs: number;
   damaged_bytes: number;
   offline_days?: number;
@@ -104,11 +106,10 @@ export interface MqttStatus {
 export interface TextProtocolStatus {
   clients: number;
   refused: Reasons;
-  disconnected: Reasons;
 }
 
-/** A user who may see some devices, but not the gateway's own figures, gets only these. */
-interface CommonStatus {
+/** A user who may see some devices, but not the gateway's own figures, gets none of the optional keys but `restricted`. */
+export interface Status {
   id: string;
   version: string;
   ring: string;
@@ -117,9 +118,6 @@ interface CommonStatus {
   devices: DeviceStatus[];
   upstreams: UpstreamStatus[];
   restricted?: boolean;
-}
-
-export interface Status extends CommonStatus {
   pid?: number;
   clock?: { trusted: boolean };
   /** Those that were seen, but not adopted. */
@@ -129,6 +127,12 @@ export interface Status extends CommonStatus {
   components?: ComponentStatus[];
   listeners?: { protocol: string; bind: string }[];
   connections?: { open: number; refused: number };
+  forward?: { peers: DeviceStatus[]; refused: Reasons };
   mqtt?: MqttStatus;
   text_protocols?: Readonly<Record<string, TextProtocolStatus>>;
+}
+
+/** The serial devices, then the peers on the network. */
+export function devicesOf({ devices, forward }: Status): DeviceStatus[] {
+  return [...devices, ...(forward?.peers ?? [])];
 }

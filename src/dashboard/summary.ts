@@ -42,17 +42,13 @@ export function aboutGateway({ version, ring, uptime_s }: Status): string {
 }
 
 /** What is wrong with the gateway as a whole. A device's or an upstream's own trouble is on its card. */
-export function alertsOf({ warnings, clock, ports = [] }: Status): string[] {
+export function alertsOf({ warnings, clock }: Status): string[] {
   const unsynced = 'The clock has not been set since the boot, so readings are marked "unsynced".';
-  return [
-    ...warnings,
-    ...(clock?.trusted === false ? [unsynced] : []),
-    ...ports.map(({ path, reason }) => `${path} is not being read: ${reason}`),
-  ];
+  return clock?.trusted === false ? [...warnings, unsynced] : warnings;
 }
 
 export function deviceCard(device: DeviceStatus): Card {
-  const { name, state, path, baud, format } = device;
+  const { name, state, path, baud, format = 'on the network' } = device;
   const speed = baud === 'auto' ? 'speed not found yet' : baud && `${baud} baud`;
   return {
     title: name,
@@ -69,7 +65,7 @@ export function deviceCard(device: DeviceStatus): Card {
 }
 
 function upstreamCard(upstream: UpstreamStatus): Card {
-  const { name, state, url, error, pending, backlog_age_s = 0, drain_eta_s } = upstream;
+  const { name, state, url, error, pending, backlog_age_s, drain_eta_s } = upstream;
   const backlog: Fact[] = [
     ['Oldest', showDuration(backlog_age_s)],
     ['Drains in', drain_eta_s === undefined ? 'not draining' : showDuration(drain_eta_s)],
@@ -88,7 +84,7 @@ function upstreamCard(upstream: UpstreamStatus): Card {
 }
 
 function storageCard(storage: StorageStatus): Card {
-  const { path, error, used_bytes, quota_bytes, bytes_per_day = 0 } = storage;
+  const { path, error, used_bytes, quota_bytes, bytes_per_day } = storage;
   const showDays = (days: number): string =>
     days < 2 ? showDuration(days * 86400) : days < 1000 ? showCountOf(Math.floor(days), 'day') : 'years';
   return {
@@ -123,12 +119,14 @@ function clientRow({ id, user, address, connected, subscriptions, filters, queue
   return [shorten(id), shorten(from), [...filters.map(shorten), ...more].join(' '), showCount(queue)];
 }
 
-function clientsSection({ connections, listeners = [], mqtt }: Status): Section {
+function clientsSection({ connections, listeners = [], mqtt, text_protocols = {} }: Status): Section {
   const rows = mqtt?.clients.map(clientRow) ?? [];
+  const counts = Object.entries({ mqtt: { clients: mqtt?.connected ?? 0 }, ...text_protocols });
+  const shares = counts.flatMap(([protocol, { clients }]) => (clients > 0 ? `${showCount(clients)} ${protocol}` : []));
+  const open = showCountOf(connections?.open ?? 0, 'connection') + (shares.length > 0 ? ` (${shares.join(', ')})` : '');
   const doors = listeners.map(({ protocol, bind }) => `${protocol} on ${bind}`).join(', ');
-  const open = `${showCountOf(connections?.open ?? 0, 'connection')} in all. Listening for ${doors}.`;
   const table = { columns: ['MQTT client', 'From', 'Filters', 'Waiting'], rows };
-  return { title: 'Clients', table, note: doors === '' ? 'There is no listener.' : open };
+  return { title: 'Clients', table, note: doors === '' ? 'There is no listener.' : `${open}. Listening for ${doors}.` };
 }
 
 function streamsSection({ streams = [] }: Status): Section {
@@ -145,14 +143,16 @@ function streamsSection({ streams = [] }: Status): Section {
 
 /** All but the devices, which the page draws with their readings. */
 export function sectionsOf(status: Status): Section[] {
-  const { upstreams, storage, components = [] } = status;
+  const { upstreams, storage, components = [], ports = [] } = status;
   if (storage === undefined) {
     return [dropsSection(status), { title: 'Gateway', note: 'Its own figures need the right to read $SYS/#.' }];
   }
   const noUpstream = 'Readings stay on this board. To send them on, add an [[upstream]] or run with --upstream URL.';
+  const idle = { columns: ['Port', 'Why'], rows: ports.map(({ path, reason }) => [path, reason]) };
   return [
     { title: 'Upstreams', cards: upstreams.map(upstreamCard), note: upstreams.length === 0 ? noUpstream : undefined },
     ...(components.length > 0 ? [{ title: 'Components', cards: components.map(componentCard) }] : []),
+    ...(ports.length > 0 ? [{ title: 'Ports that are not read', table: idle }] : []),
     dropsSection(status),
     { title: 'Storage', cards: [storageCard(storage)] },
     clientsSection(status),

@@ -27,6 +27,9 @@ export interface Call {
 /** Its result goes back as JSON, and a `UserError` as the caller's error. */
 export type Command = (args: Arguments, call: Call) => unknown;
 
+/** No gateway has the folder, as opposed to one that cannot be reached. */
+export class NotRunning extends UserError {}
+
 /** Node silently cuts a long socket path, so the socket is reached through a descriptor of its folder. */
 function socketPath(folderFd: number): string {
   return `/proc/self/fd/${folderFd}/control.sock`;
@@ -122,7 +125,7 @@ export async function callGateway(
     if (errorCode(error) === 'EACCES') {
       throw new UserError(`cannot reach the gateway in ${folder}: permission denied. Use sudo, or join its group.`);
     }
-    throw new UserError(`not running (data folder ${folder}). Start it, or name its folder with --data or -c.`);
+    throw new NotRunning(`not running (data folder ${folder}). Start it, or name its folder with --data or -c.`);
   });
   socket.write(line);
   return new Promise((resolve, reject) => {

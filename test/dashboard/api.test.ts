@@ -23,7 +23,10 @@ test('it serves the page, the status, the health check and the metrics', async (
 
   assert.is((await web.get('/healthz')).text, 'ok\n');
   assert.equal((await web.get('/api/status')).json.devices, (await gateway.status()).devices);
+  await web.post('/api/publish', { topic: 'dev/boiler/up', payload: '1' });
   const { text } = await web.get('/metrics');
+  assert.match(text, '\nferrule_dropped_total{kind="protocol",name="mqtt",reason="not-authorized"} 1\n');
+  assert.not.match(text, 'reason="total"');
   assert.match(text, '\nferrule_device_readings_total{device="boiler"} 2\n');
   assert.match(text, '\nferrule_device_online{device="boiler"} 1\n');
   assert.match(text, /\nferrule_dropped_total\{kind="device",name="boiler",reason="[\w-]+"\} 1\n/);
@@ -118,7 +121,11 @@ test('logins and access rules are those of MQTT', async () => {
   await boiler.write('{"t":1}\n');
   await live.find(({ readings }) => readings.length > 0);
   assert.equal(live.events[0].viewer, { user: 'bob', mayLogIn: false, taps: [], commands: [] });
-  for (const seen of [JSON.stringify(live.events), (await bob.get('/api/status')).text, (await bob.get('/api/history')).text]) {
+  for (const seen of [
+    JSON.stringify(live.events),
+    (await bob.get('/api/status')).text,
+    (await bob.get('/api/history')).text,
+  ]) {
     assert.match(seen, 'boiler');
     assert.not.match(seen, /secret|hidden|storage/);
   }

@@ -18,7 +18,10 @@ test('status says why nothing arrives', async () => {
   const { code, stdout } = await gateway.cli('status');
   assert.is(code, 0);
   assert.match(stdout, `boiler: online (${boiler.path}, 115200 baud, json)\n    readings 2, rejected 1\n`);
-  assert.match(stdout, /cloud: \w+ \(mqtt:.*\n +! .*refused.*\n +delivered 0, waiting \d, oldest .*, drains in not draining/);
+  assert.match(
+    stdout,
+    /cloud: \w+ \(mqtt:.*\n +! .*refused.*\n +delivered 0, waiting \d, oldest .*, drains in not draining/,
+  );
   assert.match(stdout, /device boiler +[\w-]+ +1\n/);
   assert.match((await (await startGateway('')).cli('status')).stdout, 'None yet. Plug one in');
 });
@@ -60,7 +63,10 @@ test('pub sends text, a negative number, hex and its input, and explains a refus
   await gateway.cli('pub', 'a', '-5.5');
   await gateway.cli('pub', 'a', '--hex', '0x68 69');
   await ferrule(['pub', 'a', '-', '--data', gateway.data], { input: 'two\nlines' });
-  assert.equal((await heard.first(3)).map(({ text }) => text), ['-5.5', 'hi', 'two\nlines']);
+  assert.equal(
+    (await heard.first(3)).map(({ text }) => text),
+    ['-5.5', 'hi', 'two\nlines'],
+  );
 
   assert.equal(await gateway.cli('pub', 'dev/boiler/down', 'on'), { code: 0, stdout: '', stderr: '' });
   await waitFor('the command', () => boiler.received().toString() === 'on\n');
@@ -87,7 +93,10 @@ test('tap shows and saves the bytes without disturbing the port, and decode read
   assert.match((await gateway.cli('tap', 'boiler', '--save', file)).stderr, 'a file of that name is in the way');
   assert.match((await gateway.cli('tap', 'kettle')).stderr, 'no serial device "kettle". There are: boiler.');
 
-  for (const how of [['--format', 'json'], ['--device', 'boiler']]) {
+  for (const how of [
+    ['--format', 'json'],
+    ['--device', 'boiler'],
+  ]) {
     const { code, stdout, stderr } = await gateway.cli('decode', file, ...how);
     assert.equal([code, stdout], [0, '{"data":{"n":12345678901234567890}}\n{"data":{"t":2}}\n']);
     assert.match(stderr, /2 readings as json\. Rejected: 1 /);
@@ -122,7 +131,15 @@ test('release closes the port, and the gateway takes it back even if the command
   await release.stop('SIGKILL');
   await gateway.statusWhere(isOnline);
 
-  const flash = startCommand(gateway, 'release', 'boiler', '--', 'sh', '-c', 'flock -n "$FERRULE_PORT" echo locked; exit 7');
+  const flash = startCommand(
+    gateway,
+    'release',
+    'boiler',
+    '--',
+    'sh',
+    '-c',
+    'flock -n "$FERRULE_PORT" echo locked; exit 7',
+  );
   assert.equal([await flash.ended, flash.stdout], [7, 'locked\n']);
   await gateway.statusWhere(isOnline);
   await boiler.write('{"t":1}\n');

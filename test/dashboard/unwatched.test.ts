@@ -25,12 +25,17 @@ test("none of the dashboard's code runs before anybody watches, or after they ha
   /** The source files whose functions ran since the last call, during which readings flow for longer than any timer waits. */
   async function sourcesRun() {
     const { uptime_s } = await gateway.status();
-    await waitFor('time to pass', async () => (await boiler.write('{"t":1}\n'), (await gateway.status()).uptime_s > uptime_s + 2));
+    await waitFor(
+      'time to pass',
+      async () => (await boiler.write('{"t":1}\n'), (await gateway.status()).uptime_s > uptime_s + 2),
+    );
     gateway.child.kill('SIGUSR2');
     await gateway.printed(new RegExp(`(reported[^]*){${++reports}}`));
     const { result } = JSON.parse(readFileSync(join(coverage, readdirSync(coverage).sort().at(-1)), 'utf8'));
     const { functions } = result.find(({ url }) => url.endsWith('ferrule.cjs'));
-    const run = functions.filter(({ ranges }) => ranges[0].count > 0).map(({ ranges }) => sourceAt(ranges[0].startOffset));
+    const run = functions
+      .filter(({ ranges }) => ranges[0].count > 0)
+      .map(({ ranges }) => sourceAt(ranges[0].startOffset));
     assert.ok(run.includes('src/devices/device.ts'));
     return [...new Set(run)].filter((source) => /dashboard|web-/.test(source));
   }

@@ -22,7 +22,10 @@ test('a transcript is the same however the bytes are split', () => {
 test('a reading gives a bounded number of fields, however wide or deep it is', () => {
   assert.equal(fieldsOf(5), [{ name: 'value', path: [], value: 5 }]);
   assert.is(fieldsOf(Array.from({ length: 1000 }, () => [1, 2, 3])).length, 64);
-  assert.equal(fieldsOf({ a: { b: { c: { d: { e: 1 }, f: 2 } } } }).map(({ name }) => name), ['a.b.c.f']);
+  assert.equal(
+    fieldsOf({ a: { b: { c: { d: { e: 1 }, f: 2 } } } }).map(({ name }) => name),
+    ['a.b.c.f'],
+  );
 });
 
 test.run();

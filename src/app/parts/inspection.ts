@@ -9,7 +9,8 @@ import type { DevicesPart } from './devices.ts';
 export function inspectionPart(services: Services, gateway: GatewayView, devices: DevicesPart): Part {
   const inspection: Inspection = {
     ...services,
-    status: () => gateway.status() as unknown as Status,
+    // A part may hand out live objects, which only their toJSON makes plain.
+    status: () => JSON.parse(JSON.stringify(gateway.status())) as Status,
     findDevice: (name) => devices.find(name),
     lent: new Set(),
   };

@@ -36,11 +36,11 @@ class TopicHistory {
 }
 
 /** Measured in bytes, since offsets jump after a power cut. */
-function placeToStart({ segments, tail }: Log, wantedMs: number): { start: number; isCut: boolean } {
+function offsetToStartAt({ segments, tail }: Log, wantedMs: number): number {
   const holding = (position: number): number => searchSegments(segments, ({ start }) => start > position) - 1;
   const wanted = Math.max(0, searchSegments(segments, ({ firstWallMs }) => firstWallMs >= wantedMs) - 1);
   const index = Math.max(holding(tail.end - MAX_BYTES), Math.min(wanted, holding(tail.end - MIN_BYTES)));
-  return { start: index > 0 ? segments[index].firstOffset : 0, isCut: index > wanted };
+  return index > 0 ? segments[index].firstOffset : 0;
 }
 
 /**
@@ -51,28 +51,28 @@ export async function readHistory({ journal, clock }: Inspection, link: Link, qu
   const now = clock.wallMs();
   const bootWallMs = now - clock.monotonicMs();
   const wantedMs = now - query.seconds * 1000;
-  const { start, isCut } = placeToStart(journal.log, wantedMs);
-  const stepMs = (query.seconds * 1000) / query.points;
+  const start = offsetToStartAt(journal.log, wantedMs);
 
   const histories = new Map<string, TopicHistory>();
   const isShown = new WeakMap<object, boolean>();
   const latest = new Latest();
-  let from = isCut ? undefined : wantedMs;
+  let from: number | undefined;
   let points = 0;
 
   await journal.read(start).scan((message) => {
     // Within this boot the monotonic time is right even if the wall clock has been set since.
     const ts = message.bootId === clock.bootId ? Math.round(bootWallMs + message.monotonicMs) : message.wallMs;
     const { topic } = message;
-    from ??= Math.max(ts, wantedMs);
     if (!isShown.has(topic)) isShown.set(topic, isReadingOf(topic.name, query.device) && link.mayRead(topic.name));
     if (isShown.get(topic) !== true) return;
     if (!histories.has(topic.name) && histories.size < MAX_TOPICS) histories.set(topic.name, new TopicHistory());
     const history = histories.get(topic.name);
     if (history === undefined) return;
     latest.keep(message, ts);
-    const step = Math.floor((ts - from) / stepMs);
-    if (step <= history.step || step > query.points || points >= MAX_POINTS) return;
+    if (ts < wantedMs || ts > now) return;
+    from ??= ts;
+    const step = Math.floor(((ts - from) * query.points) / (now - from + 1));
+    if (step <= history.step || points >= MAX_POINTS) return;
     history.step = step;
     points += history.add(message, ts);
   }, journal.nextOffset);

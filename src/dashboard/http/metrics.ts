@@ -1,6 +1,6 @@
 /** The status in Prometheus's text format, version 0.0.4. */
 import { dropsOf } from '../drops.ts';
-import type { Status } from '../status.ts';
+import { devicesOf, type Status } from '../status.ts';
 
 type Labels = Readonly<Record<string, string>>;
 type Value = number | boolean | undefined;
@@ -29,7 +29,7 @@ export function renderMetrics(status: Status): string {
   const { id, version, ring, streams = [] } = status;
   const channels = streams.flatMap((stream) => stream.channels.map((channel) => ({ ...channel, stream: stream.name })));
   const gateway = metricsOf([status]);
-  const device = metricsOf(status.devices, ({ name }) => ({ device: name }));
+  const device = metricsOf(devicesOf(status), ({ name }) => ({ device: name }));
   const upstream = metricsOf(status.upstreams, ({ name }) => ({ upstream: name }));
   const storage = metricsOf(status.storage === undefined ? [] : [status.storage]);
   const stream = metricsOf(streams, ({ name }) => ({ stream: name }));

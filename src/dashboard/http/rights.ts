@@ -3,7 +3,7 @@ import { ADMIN_TOPIC, OPEN_ACCESS } from '../../core/access.ts';
 import type { Link } from '../../core/link.ts';
 import type { Inspection } from '../context.ts';
 import type { Viewer } from '../events.ts';
-import type { Status } from '../status.ts';
+import { type DeviceStatus, devicesOf, type Status } from '../status.ts';
 
 /** The gateway's own figures are for those who could read them under `$SYS`. */
 export function maySeeGateway(link: Link): boolean {
@@ -15,22 +15,29 @@ export function mayTap(link: Link, device: string): boolean {
   return link.mayWrite(ADMIN_TOPIC) && link.mayRead(`dev/${device}/up`);
 }
 
-export function statusFor(link: Link, status: Status): Status {
-  const devices = status.devices.flatMap((device) => {
-    const { name, state, format, received, rejected } = device;
+function devicesFor(link: Link, devices: readonly DeviceStatus[]): DeviceStatus[] {
+  return devices.flatMap((device) => {
+    const { name, state, format, received, rejected, units } = device;
     // The rest may quote what the device printed.
     if (link.mayRead(`dev/${name}/up`)) return device;
-    return link.mayRead(`dev/${name}/status`) ? { name, state, format, received, rejected, units: device.units } : [];
+    return link.mayRead(`dev/${name}/status`) ? { name, state, format, received, rejected, units } : [];
   });
-  if (maySeeGateway(link)) return { ...status, devices };
-  const { id, version, ring, uptime_s } = status;
-  return { id, version, ring, uptime_s, warnings: [], devices, upstreams: [], restricted: true };
+}
+
+export function statusFor(link: Link, status: Status): Status {
+  const { id, version, ring, uptime_s, forward } = status;
+  if (!maySeeGateway(link)) {
+    const devices = devicesFor(link, devicesOf(status));
+    return { id, version, ring, uptime_s, warnings: [], devices, upstreams: [], restricted: true };
+  }
+  const devices = devicesFor(link, status.devices);
+  return { ...status, devices, forward: forward && { ...forward, peers: devicesFor(link, forward.peers) } };
 }
 
 /** What the page should offer. The API checks again when it is used. */
-export function viewerOf(inspection: Inspection, link: Link, { devices }: Status): Viewer {
+export function viewerOf(inspection: Inspection, link: Link, status: Status): Viewer {
   const { user } = link.identity;
-  const names = devices.map(({ name }) => name);
+  const names = devicesOf(status).map(({ name }) => name);
   return {
     user,
     mayLogIn: user === undefined && inspection.broker.access !== OPEN_ACCESS,

@@ -1,16 +1,23 @@
 import type { History, LiveEvent, Viewer } from '../events.ts';
 import { splitTopic } from '../fields.ts';
-import type { Status } from '../status.ts';
+import { devicesOf, type Status } from '../status.ts';
 import { aboutGateway, alertsOf, sectionsOf } from '../summary.ts';
-import { showDuration } from '../wording.ts';
+import { showCount, showDuration } from '../wording.ts';
 import { drawSection } from './cards.ts';
+import { CHART_POINTS } from './chart.ts';
 import { DeviceView } from './device.ts';
 import { arrange, byId, element, patch } from './dom.ts';
 import { ask, follow } from './gateway.ts';
-import { CHART_POINTS, Readings } from './readings.ts';
+import { Readings } from './readings.ts';
 import { TapView } from './tap.ts';
 
 const QUIET_MS = 15_000;
+
+/** On a phone these cards are below all the devices, so their trouble is named at the top too. */
+function troublesBelow({ upstreams }: Status): string[] {
+  const down = upstreams.filter(({ error }) => error !== undefined);
+  return down.map(({ name, pending }) => `Upstream ${name} is not taking messages: ${showCount(pending)} waiting.`);
+}
 
 class Page {
   private readonly readings = new Readings();
@@ -59,19 +66,19 @@ class Page {
   private drawStatus(status: Status, viewer: Viewer): void {
     this.shown = { status, viewer };
     this.views = new Map(
-      status.devices.map(({ name }) => [name, this.views.get(name) ?? new DeviceView(name, this.tap)]),
+      devicesOf(status).map(({ name }) => [name, this.views.get(name) ?? new DeviceView(name, this.tap)]),
     );
     this.setLost(false);
     document.title = `${status.id} - Ferrule`;
     patch(byId('name'), [status.id]);
     patch(byId('about'), [aboutGateway(status), viewer.user !== undefined && `, logged in as ${viewer.user}`]);
-    const alerts = alertsOf(status).map((text) => element('p', 'alert', text));
+    const alerts = [...troublesBelow(status), ...alertsOf(status)].map((text) => element('p', 'alert', text));
     patch(byId('alerts'), alerts);
     patch(byId('sections'), sectionsOf(status).map(drawSection));
     byId('login').hidden = !viewer.mayLogIn;
-    byId('welcome').hidden = status.devices.length > 0 || status.restricted === true;
-    byId('hidden-devices').hidden = status.devices.length > 0 || status.restricted !== true;
-    this.span.hidden = status.devices.length === 0;
+    byId('welcome').hidden = this.views.size > 0 || status.restricted === true;
+    byId('hidden-devices').hidden = this.views.size > 0 || status.restricted !== true;
+    this.span.hidden = this.views.size === 0;
   }
 
   private drawDevices(): void {
@@ -80,7 +87,7 @@ class Page {
     const from = readings.oldest(now - readings.spanMs);
     const isShort = from < now && now - from < 0.9 * readings.spanMs;
     patch(byId('cut'), [isShort && `charts cover ${showDuration((now - from) / 1000)}`]);
-    for (const device of shown.status.devices) {
+    for (const device of devicesOf(shown.status)) {
       views.get(device.name)?.draw(device, shown.viewer, readings.of(device.name), { from, now });
     }
     const roots = [...views.values()].map(({ root }) => root);

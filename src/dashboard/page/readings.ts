@@ -1,7 +1,6 @@
 import type { History, Point, Shown } from '../events.ts';
 import { type Field, fieldsOf, MAX_FIELDS, MAX_TOPICS, parseReading, splitTopic } from '../fields.ts';
-
-export const CHART_POINTS = 120;
+import { CHART_POINTS } from './chart.ts';
 
 /** One topic's fields. A field stays when a reading leaves it out, since many sketches print one value to a line. */
 export interface TopicState {
