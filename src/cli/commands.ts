@@ -17,6 +17,11 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     summary: 'Show the state of the running gateway. Exits with 1 if there is none.',
     load: () => import('./status.ts'),
   },
+  doctor: {
+    usage: '[--json]',
+    summary: 'Check the ports, the clock, the disk and the way to the cloud, and give a fix for each fault.',
+    load: () => import('./doctor.ts'),
+  },
   sub: {
     usage: 'FILTER [--count N] [--json]',
     summary: 'Print the messages that match a topic filter, as they come.',

@@ -1,0 +1,83 @@
+import { type ConfigFlags, configPath, findDataFolder, loadConfig } from '../app/config/load.ts';
+import type { Config } from '../app/config/schema.ts';
+import { UserError } from '../base/errors.ts';
+import { printable } from '../base/logger.ts';
+import type { Status } from '../dashboard/status.ts';
+import { aboutGateway } from '../dashboard/summary.ts';
+import { showCountOf } from '../dashboard/wording.ts';
+import { callGateway, NotRunning } from '../platform/control.ts';
+import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
+import { accountOf } from './doctor/account.ts';
+import { checkClock, checkDisk } from './doctor/board.ts';
+import { checkUpstream } from './doctor/cloud.ts';
+import { fault, type Finding, ok, warning } from './doctor/finding.ts';
+import { checkPorts } from './doctor/ports.ts';
+
+const FLAGS = { ...LOCATION_FLAGS, json: { type: 'boolean' } } as const;
+const LABELS = { ok: 'ok     ', warning: 'WARNING', fault: 'FAULT  ' };
+
+/** What `read` returns, or the error that the user can mend. */
+async function attempt<Result>(read: () => Result | Promise<Result>): Promise<Result | UserError> {
+  try {
+    return await read();
+  } catch (error) {
+    if (error instanceof UserError) return error;
+    throw error;
+  }
+}
+
+function checkConfig(config: Config | UserError, path: string | undefined): Finding[] {
+  if (!(config instanceof UserError)) return [ok('config', path ? `${path} is valid` : 'none, so the defaults apply')];
+  const fix = 'Correct the file. Until then the gateway cannot start or reload, and some checks are left out.';
+  return config.message.split('\n').map((line) => fault('config', line, fix));
+}
+
+function checkGateway(status: Status | UserError): Finding[] {
+  if (status instanceof NotRunning) {
+    const fix = 'Run `ferrule run`, or `sudo systemctl start ferrule`. `journalctl -u ferrule` says why it stopped.';
+    return [warning('gateway', 'it is not running.', fix)];
+  }
+  if (status instanceof UserError) {
+    return [fault('gateway', status.message, 'Run this with sudo. If the gateway hangs, restart it.')];
+  }
+  return [ok('gateway', aboutGateway(status))];
+}
+
+/** In the order in which data flows. A check that fails keeps no other from running. */
+async function* examine(flags: ConfigFlags): AsyncIterable<Finding> {
+  const loaded = await attempt(() => loadConfig(flags));
+  yield* checkConfig(loaded, configPath(flags));
+  const folder = await attempt(() => findDataFolder(flags));
+  if (folder instanceof UserError) return yield checkClock(undefined);
+
+  const answer = await attempt(() => callGateway(folder, { command: 'status' }) as Promise<Status>);
+  yield* checkGateway(answer);
+  const config = loaded instanceof UserError ? undefined : loaded;
+  const status = answer instanceof UserError ? undefined : answer;
+  const isHidden = answer instanceof UserError && !(answer instanceof NotRunning);
+  // A gateway that cannot be asked has rights and ports of its own, which would all look like faults from here.
+  if (!isHidden) yield* checkPorts(config, status, accountOf(status?.pid));
+  yield checkClock(status);
+  if (!isHidden) yield checkDisk(folder, config?.storage.memory ?? false, accountOf(status?.pid), status);
+
+  const probes = config?.upstream.map((upstream) => {
+    const live = status?.upstreams.find(({ name }) => name === upstream.name);
+    return checkUpstream(upstream, config.id, isHidden ? 'unknown' : live);
+  });
+  for (const probe of probes ?? []) yield* await probe;
+}
+
+export async function main(args: string[]): Promise<number> {
+  const { values } = parseArguments(args, FLAGS);
+  const findings: Finding[] = [];
+  for await (const finding of examine(values)) {
+    findings.push(finding);
+    if (values.json) continue;
+    console.log(printable(`${LABELS[finding.level]} ${finding.subject}: ${finding.text}`));
+    if (finding.level !== 'ok') console.log(printable(`        Fix: ${finding.fix}`));
+  }
+  const count = (wanted: string): number => findings.filter(({ level }) => level === wanted).length;
+  const summary = `\n${showCountOf(count('fault'), 'fault')}, ${showCountOf(count('warning'), 'warning')}.`;
+  console.log(values.json ? JSON.stringify(findings, undefined, 2) : summary);
+  return count('fault') > 0 ? 1 : 0;
+}
