@@ -196,7 +196,8 @@ class Device:
     def _read_stuffed(self):
         while b"\0" in self._input:
             line, self._input = self._input.split(b"\0", 1)
-            self._on_frame(unstuff(line) or b"")
+            if len(line) <= self._max_frame:
+                self._on_frame(unstuff(line) or b"")
         if len(self._input) > self._max_frame:
             self._input = b""  # The rest of it will fail its CRC.
 
