@@ -11,7 +11,7 @@ import { freePort, Run, until, untilListening } from './processes.mjs';
 import { compare, figure, printTable, printTargets } from './report.mjs';
 import { CACHE, HERE } from './setup.mjs';
 
-const RUNS = 5;
+const RUNS = 3;
 const BATCH = 256;
 const TOPIC = 'dev/boiler/up';
 const SERIALIZERS = { protobuf: 'protobuf', JSON: 'json' };
