@@ -57,7 +57,7 @@ export class Spout implements Role {
 
   onBatchEnd(): void {
     if (this.syncing.length === 0 && this.unsynced.length > 0) this.sync();
-    else this.giveTurn();
+    this.giveTurn();
   }
 
   onTick(): void {}
