@@ -11,7 +11,8 @@ const MAX_DEPTH = 8;
 const timeOf = ({ timestamp }: Entry): string => new Date(timestamp).toISOString();
 
 function structureOf({ body, encoding }: Entry): object | undefined {
-  const value = encoding === undefined ? parseJson(body) : undefined;
+  // Looking first spares an exception for each body that is plain text.
+  const value = encoding === undefined && /^\s*[[{]/.test(body) ? parseJson(body) : undefined;
   return typeof value === 'object' && value !== null ? value : undefined;
 }
 

@@ -45,22 +45,21 @@ export async function read(args: string[]): Promise<number> {
   const { values, positionals } = parseArguments(args, FLAGS, ['[STREAM]']);
   const [topic = JOURNAL] = positionals;
   const selection = selectionOf(topic, values);
-  const each = async (visit: (entry: Entry) => void, range = {}): Promise<ReadResult> =>
-    (await askStreams(values, 'read', { ...selection, ...range }, (entry) => visit(entry as Entry))) as ReadResult;
+  const ask = async (onEntries: (entries: Entry[]) => void, range = {}): Promise<ReadResult> =>
+    (await askStreams(values, 'read', { ...selection, ...range }, (item) => onEntries(item as Entry[]))) as ReadResult;
+  const print = (lineOf: (entry: Entry) => string, range?: object): Promise<ReadResult> =>
+    ask((entries) => process.stdout.write(entries.map(lineOf).join('')), range);
 
   let result: ReadResult;
   if (values.csv) {
     const table = new CsvTable(values.fields?.split(',').map((field) => field.trim()));
+    const survey = (entries: Entry[]): void => entries.forEach((entry) => table.survey(entry));
     // The header comes first and memory must stay flat, so the messages are read twice: once for their fields.
-    const surveyed =
-      values.fields !== undefined || values.follow ? undefined : await each((entry) => table.survey(entry));
+    const surveyed = values.fields !== undefined || values.follow ? undefined : await ask(survey);
     process.stdout.write(table.header());
-    result = await each(
-      (entry) => process.stdout.write(table.row(entry)),
-      surveyed && { offset: surveyed.first, end: surveyed.end },
-    );
+    result = await print((entry) => table.row(entry), surveyed && { offset: surveyed.first, end: surveyed.end });
   } else {
-    result = await each((entry) => process.stdout.write(`${jsonLine(entry)}\n`));
+    result = await print((entry) => `${jsonLine(entry)}\n`);
   }
   if (result.count === 0) console.error(printable(`ferrule: ${quote(topic)} holds no such message`));
   return 0;

@@ -205,6 +205,16 @@ test('appid and token are a user under the common access rules', async () => {
   await gateway.reload();
   await bob.closed();
   assert.equal(await ann.produce(topic, ['still here']), [2]);
+  assert.equal(await ann.texts(1), ['still here']);
+
+  authTable(folder, passwords, 'user root\ntopic #\ntopic $admin');
+  await gateway.reload();
+  await root.produce(topic, ['kept for ann']);
+  assert.equal(
+    (await ann.take(1)).map(({ cmd, reason }) => [cmd, reason]),
+    [['quit', 'not-authorized']],
+  );
+  assert.is((await root.admin('query-channel', { topic, channel: 'anns' })).pending, 1);
   assert.not.match(gateway.stderr, /guess|-pw/);
 });
 

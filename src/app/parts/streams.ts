@@ -16,11 +16,10 @@ export function streamsPart(services: Services): Part {
       const hasChannels = [...journal.channels.keys()].some((name) => name.startsWith(CHANNEL_PREFIX));
       if (hasChannels || (await storage.context.disk.list(STREAMS_FOLDER)).length > 0) await open();
     },
-    status: () => ({
-      streams: [...(hub?.catalog.streams.values() ?? [undefined])].map((named) =>
-        streamStatus(named?.name ?? 'journal', named?.stream ?? journal, named),
-      ),
-    }),
+    status: () => {
+      const named = [...(hub?.catalog.streams.values() ?? [])].map((one) => streamStatus(one.name, one.stream, one));
+      return { streams: hub === undefined ? [streamStatus('journal', journal)] : named };
+    },
     commands: {
       stream: async (args, call) =>
         (await import('../../protocols/zbus/control.ts')).runStreamCommand(await open(), args, call),

@@ -6,7 +6,7 @@ import { missing } from './fields.ts';
 import type { Headers } from './frames.ts';
 import { FORBIDDEN, Rejection } from './rejection.ts';
 import type { Request } from './request.ts';
-import { requireOwner, requireReader } from './rights.ts';
+import { isOwner, mayReadSome, requireOwner, requireReader } from './rights.ts';
 import type { Session } from './session.ts';
 import { MAX_OUTSTANDING } from './streams/deliveries.ts';
 import type { Consumer, Dismissal, Group } from './streams/group.ts';
@@ -67,7 +67,13 @@ export abstract class Subscriber implements Consumer {
 
   isReady(): boolean {
     const { connection } = this.session;
-    return connection.isOpen && !connection.isHeldUp();
+    return connection.isOpen && !connection.isHeldUp() && !connection.isChoked();
+  }
+
+  /** Neither a slip in the ACL file nor a visitor with fewer rights may cost the owner a backlog. */
+  mayPassOver(): boolean {
+    const actor = { hub: this.session.hub, link: this.link };
+    return isOwner(actor, this.group) && mayReadSome(actor, this.group.channel.selection.filters[0]);
   }
 
   deliver(message: Message, attempt: number): void {

@@ -11,7 +11,7 @@ import type { Hub } from './hub.ts';
 import { call, type Draft, draft, publish } from './publish.ts';
 import { BAD_REQUEST, notStored, Rejection } from './rejection.ts';
 import type { Consumer } from './streams/group.ts';
-import { type Entry, entryOf, walk } from './streams/history.ts';
+import { type Entry, entryOf, isWellPast, walk } from './streams/history.ts';
 import { filterOf } from './streams/names.ts';
 import { JSON_TYPE } from './streams/note.ts';
 import { GET_WAIT_MS } from './urls.ts';
@@ -31,7 +31,7 @@ export interface CallResult {
   body: string;
 }
 
-/** Emits an `Entry` for each message that the fields select. */
+/** Emits the messages that the fields select, as an `Entry[]` for each turn. */
 async function read(order: Order, caller: Call): Promise<ReadResult> {
   const { fields, hub } = order;
   const named = findStream(order);
@@ -45,19 +45,28 @@ async function read(order: Order, caller: Call): Promise<ReadResult> {
     fields.integer('offset') ?? (fromMs > 0 ? await stream.offsetAt(fromMs) : follows ? stream.nextOffset : 0);
 
   const envelopes = new EnvelopeRenderer();
+  const gathered: Entry[] = [];
+  const flush = (): void => {
+    if (gathered.length > 0) caller.emit(gathered.splice(0));
+  };
   let count = 0;
   const visit = (message: Message): boolean => {
-    if (message.offset >= end) return false;
-    // A clock that is set back makes later messages look older, so the first that is too new does not end the search.
+    if (message.offset >= end || isWellPast(message, toMs)) return false;
     if (message.wallMs < fromMs || message.wallMs > toMs || !matches(filter, message.topic.name)) return true;
-    caller.emit(entryOf(named, message, envelopes));
+    gathered.push(entryOf(named, message, envelopes));
     return ++count < limit;
   };
   const reader = stream.read(first);
-  const mayGoOn = (): Promise<boolean> => caller.drained().then(() => order.isWanted());
+  const mayGoOn = async (): Promise<boolean> => {
+    flush();
+    await caller.drained();
+    return order.isWanted();
+  };
   while ((await walk(named, reader, visit, mayGoOn)) && follows && hub.clock.wallMs() <= toMs) {
+    flush();
     await new Promise<void>((resolve) => hub.clock.after(FOLLOW_INTERVAL_MS, resolve));
   }
+  flush();
   return { count, first, end };
 }
 
@@ -92,6 +101,7 @@ function get(order: Order, caller: Call): Promise<Entry | null> {
       window: 1,
       acknowledges: false,
       isReady: () => true,
+      mayPassOver: () => true,
       deliver: (message) => {
         finish(entryOf(named, message));
         void named.sync();

@@ -40,7 +40,7 @@ class Polled extends Subscriber {
   protected onDismissed(why: Dismissal): void {
     const { host, name } = this.group;
     if (why === 'removed') this.poll?.reject(new Rejection(NOT_FOUND, 'the consume group has been removed'));
-    else this.session.send(200, { cmd: 'quit', topic: host.name, consume_group: name }, Buffer.alloc(0));
+    else this.session.send(200, { cmd: 'quit', topic: host.name, consume_group: name, reason: why }, Buffer.alloc(0));
   }
 }
 

@@ -15,6 +15,7 @@ const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const LENGTH_LINE = '\r\ncontent-length: ';
 
 const REASONS: Readonly<Record<number, string | undefined>> = {
+  100: 'Continue',
   200: 'OK',
   204: 'No Content',
   400: 'Bad Request',
@@ -31,6 +32,7 @@ export interface Frame {
   readonly closes: boolean;
   /** By their names in lower case. */
   readonly headers: ReadonlyMap<string, string>;
+  readonly headLength: number;
   /** Owns its bytes. */
   body: Buffer;
 }
@@ -73,6 +75,7 @@ function parseHead(text: string): Frame | string {
     status: status === undefined ? status : Number(status),
     closes,
     headers,
+    headLength: text.length,
     body: NO_BYTES,
   };
 }

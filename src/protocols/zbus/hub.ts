@@ -6,11 +6,9 @@ import { Catalog, type CatalogContext } from './streams/catalog.ts';
 export interface Hub extends CatalogContext {
   readonly topics: TopicTable;
   readonly catalog: Catalog;
-  /** The bytes of every client's unfinished requests and transactions, which `limits.total_buffer` bounds. */
-  heldBytes: number;
 }
 
-export async function openHub(services: Omit<Hub, 'calls' | 'catalog' | 'heldBytes'>): Promise<Hub> {
+export async function openHub(services: Omit<Hub, 'calls' | 'catalog'>): Promise<Hub> {
   const context = { ...services, calls: new Calls(services.clock) };
-  return { ...context, catalog: await Catalog.open(context), heldBytes: 0 };
+  return { ...context, catalog: await Catalog.open(context) };
 }

@@ -104,8 +104,7 @@ export class Producer {
     }
     if (member.request.link !== first.request.link) throw new Rejection(FORBIDDEN, 'a transaction comes from one user');
     if (named.declaration.rpc) throw new Rejection(BAD_REQUEST, 'calls cannot be made in a transaction');
-    transaction.bytes +=
-      message.end + message.annotations.length + message.properties.length + message.topic.bytes.length;
+    transaction.bytes += member.request.frame.headLength + message.end;
     if (members.length + transaction.remaining > MAX_BATCH_SIZE || transaction.bytes > MAX_TRANSACTION_BYTES) {
       throw new Rejection(
         BAD_REQUEST,

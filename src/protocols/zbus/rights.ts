@@ -17,12 +17,16 @@ export function requireAdmin({ link }: Actor, action: string): void {
   if (!link.mayWrite(ADMIN_TOPIC)) throw new Rejection(FORBIDDEN, `${action} needs write access to ${ADMIN_TOPIC}`);
 }
 
-export function requireOwner(actor: Actor, { name, settings }: Group): void {
-  if (settings.owner === (actor.link.identity.user ?? null)) return;
-  requireAdmin(actor, `the channel ${quote(name)} is another user's, so this`);
+export function isOwner({ link }: Actor, { settings }: Group): boolean {
+  return settings.owner === (link.identity.user ?? null);
 }
 
-function mayReadSome({ hub, link }: Actor, filter: string): boolean {
+export function requireOwner(actor: Actor, group: Group): void {
+  if (isOwner(actor, group)) return;
+  requireAdmin(actor, `the channel ${quote(group.name)} is another user's, so this`);
+}
+
+export function mayReadSome({ hub, link }: Actor, filter: string): boolean {
   return link.identity.trusted === true || hub.broker.access.maySubscribe(link.identity, filter);
 }
 

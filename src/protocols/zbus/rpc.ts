@@ -1,3 +1,4 @@
+import { NO_BYTES } from '../../base/bytes.ts';
 import { quote } from '../../base/logger.ts';
 import { call, type Draft } from './publish.ts';
 import { FORBIDDEN, NOT_FOUND, Rejection, UNAVAILABLE } from './rejection.ts';
@@ -23,6 +24,8 @@ export function startCall(request: Request, drafted: Draft): void {
     else request.reply({ ...headers, cmd: 'response', 'content-type': contentType }, body, status);
   });
   cleanUps.add(abandon);
+  // The log has the body now, and the wait may be long.
+  request.frame.body = NO_BYTES;
 }
 
 /** A service's answer. It also acknowledges the request. */

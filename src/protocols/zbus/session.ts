@@ -56,7 +56,6 @@ export class Session implements Receiver, FrameHandler {
   private readonly backlog = new Queue<Frame>();
   private isBusy = false;
   private isPaused = false;
-  private heldBytes = 0;
   /** Ends the connection, once the requests before the fault have been carried out. */
   private onFault: (() => void) | undefined;
 
@@ -116,7 +115,7 @@ export class Session implements Receiver, FrameHandler {
 
   send(status: number, headers: Headers, body: Buffer): void {
     const { connection } = this;
-    if (connection.isOverBudget()) this.close('it does not read what it is sent');
+    if (connection.isChoked()) this.close('it does not read what it is sent');
     if (connection.isOpen) writeFrame(connection, status, this.dialect.adapt?.(headers, body) ?? headers, body);
   }
 
@@ -148,15 +147,9 @@ export class Session implements Receiver, FrameHandler {
     }
     if (!this.isBusy && connection.isOpen) this.onFault?.();
     if (!connection.isOpen) return this.release();
-    this.hold(this.reader.heldBytes + this.producer.heldBytes);
-    if (this.heldBytes > 0 && this.hub.heldBytes > this.context.limits.total_buffer) {
+    if (!connection.holdInput(this.reader.heldBytes + this.producer.heldBytes)) {
       this.close('unfinished requests fill limits.total_buffer');
     }
-  }
-
-  private hold(bytes: number): void {
-    this.hub.heldBytes += bytes - this.heldBytes;
-    this.heldBytes = bytes;
   }
 
   private handle(request: Request): Promise<void> | undefined {
@@ -209,7 +202,7 @@ export class Session implements Receiver, FrameHandler {
   /** It is called again after each request that outlasts the connection. */
   private release(): void {
     this.loginTimer.cancel();
-    this.hold(0);
+    this.connection.holdInput(0);
     for (const subscriber of this.subscribers.values()) subscriber.leave();
     for (const cleanUp of this.cleanUps) if (this.cleanUps.delete(cleanUp)) cleanUp();
     this.logins.close();

@@ -5,9 +5,10 @@ import { groupOrDefault, type Parcel, Subscriber } from './consume.ts';
 import { ADMIN_HANDLERS } from './dialect-native.ts';
 import { parseJson } from './fields.ts';
 import { draft } from './publish.ts';
+import { FORBIDDEN, Rejection } from './rejection.ts';
 import type { Handler, Request } from './request.ts';
 import { startCall } from './rpc.ts';
-import type { Group } from './streams/group.ts';
+import type { Dismissal, Group } from './streams/group.ts';
 import { JSON_TYPE } from './streams/note.ts';
 
 export const GET_WAIT_MS = 5000;
@@ -41,9 +42,10 @@ class Getter extends Subscriber {
     this.group.host.stream.log.sync();
   }
 
-  protected onDismissed(): void {
+  protected onDismissed(why?: Dismissal): void {
     this.timer.cancel();
-    this.request.reply({}, undefined, 204);
+    if (why === 'not-authorized') this.request.reject(new Rejection(FORBIDDEN, 'you may not read the next message'));
+    else this.request.reply({}, undefined, 204);
   }
 }
 

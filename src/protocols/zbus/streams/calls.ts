@@ -3,7 +3,7 @@ import type { Clock, Timer } from '../../../base/clock.ts';
 import { quote } from '../../../base/logger.ts';
 import { Rejection, UNAVAILABLE } from '../rejection.ts';
 
-const MAX_CALLS = 65536;
+const MAX_CALLS = 4096;
 
 export interface Answer {
   readonly status: number;

@@ -30,7 +30,7 @@ export interface ChannelSettings {
 }
 
 /** Why the gateway ends a consumer. */
-export type Dismissal = 'quit' | 'removed';
+export type Dismissal = 'quit' | 'removed' | 'not-authorized';
 
 export interface Consumer extends Holder {
   readonly link: Link;
@@ -40,6 +40,8 @@ export interface Consumer extends Holder {
   readonly acknowledges: boolean;
   /** Whether it can take a message now. When that becomes true, call `Group.wake`. */
   isReady(): boolean;
+  /** Whether a message that it may not read is dropped from the channel. If not, it is the consumer that goes. */
+  mayPassOver(): boolean;
   /** The message is as it is stored, and is valid only during the call. */
   deliver(message: Message, attempt: number): void;
   /** It has been taken out of the group. */
@@ -106,10 +108,7 @@ export class Group {
   /** Ends every consumer, and returns how many there were. */
   quit(): number {
     const consumers = [...this.consumers];
-    for (const consumer of consumers) {
-      this.leave(consumer);
-      consumer.dismiss('quit');
-    }
+    for (const consumer of consumers) this.dismiss(consumer, 'quit');
     return consumers.length;
   }
 
@@ -155,6 +154,11 @@ export class Group {
     this.wake();
   };
 
+  private dismiss(consumer: Consumer, why: Dismissal): void {
+    this.leave(consumer);
+    consumer.dismiss(why);
+  }
+
   private nextConsumer(): Consumer | undefined {
     for (const consumer of this.consumers) if (consumer.held < consumer.window && consumer.isReady()) return consumer;
     return undefined;
@@ -164,8 +168,10 @@ export class Group {
     const { deliveries, consumers } = this;
     const { offset } = message;
     if (this.host.isStale(message)) return void deliveries.settle(offset, 'expired');
-    if (!consumer.link.mayRead(message.topic.name)) return void deliveries.settle(offset, 'not-authorized');
+    const isReadable = consumer.link.mayRead(message.topic.name);
+    if (!isReadable && consumer.mayPassOver()) return void deliveries.settle(offset, 'not-authorized');
     const attempt = deliveries.lend(offset, consumer, this.settings.ackTimeout);
+    if (!isReadable) return this.dismiss(consumer, 'not-authorized');
     if (!consumer.acknowledges) deliveries.settle(offset);
     if (consumers.size > 1 && consumers.delete(consumer)) consumers.add(consumer);
     consumer.deliver(message, attempt);

@@ -14,6 +14,8 @@ import type { NamedStream } from './named-stream.ts';
 import { tagOf } from './names.ts';
 import { noteOf } from './note.ts';
 
+const MAX_DISORDER_MS = 60_000;
+
 /** A stored message, as JSON. */
 export interface Entry {
   offset: number;
@@ -36,6 +38,11 @@ export interface Trace {
 
 /** A message's offset, or its id and the times between which to look for it. */
 export type Sought = { offset: number } | { id: string; fromMs: number; toMs: number };
+
+/** Whether a search up to `toMs` may stop here. Times are in order but for small corrections, unless the clock was unset. */
+export function isWellPast(message: Message, toMs: number): boolean {
+  return message.clockTrusted && message.wallMs > toMs + MAX_DISORDER_MS;
+}
 
 export function entryOf(named: NamedStream, message: Message, envelopes = new EnvelopeRenderer()): Entry {
   const body = envelopes.render(message).payload();
@@ -64,7 +71,7 @@ export async function walk(
 ): Promise<boolean> {
   while (await mayGoOn()) {
     named.checkOpen();
-    let budget = TURN_BYTES * 4;
+    let budget = TURN_BYTES;
     for (let message = reader.next(); message !== undefined; message = budget > 0 ? reader.next() : undefined) {
       if (!visit(message)) return false;
       budget -= Math.max(MESSAGE_COST, message.end - message.start);
@@ -97,7 +104,8 @@ async function find(named: NamedStream, sought: Sought, isWanted: () => boolean)
       if (message.offset === first) found = message.copy();
       return false;
     }
-    if (message.offset >= end || message.wallMs > sought.toMs) return false;
+    if (message.offset >= end || isWellPast(message, sought.toMs)) return false;
+    if (message.wallMs > sought.toMs) return true;
     // Looking for the bytes first spares parsing each message's note.
     if (idBytes && message.annotations.includes(idBytes) && noteOf(message).id === sought.id) found = message.copy();
     return found === undefined;
