@@ -12,6 +12,8 @@ import { openServices, reconfigureServices, type Services } from './services.ts'
 
 /** A running gateway. Its start, reloads and stop must not overlap. */
 export class Gateway implements GatewayView {
+  /** Control commands beside those of the parts. Whoever runs the gateway may add some. */
+  readonly commands = new Map<string, Command>([['status', () => this.status()]]);
   private readonly parts: Part[];
   private readonly startedMs: number;
   private stopControl: (() => void) | undefined;
@@ -78,8 +80,8 @@ export class Gateway implements GatewayView {
   }
 
   findCommand(name: string): Command | undefined {
-    if (name === 'status') return () => this.status();
-    return this.parts.find(({ commands = {} }) => Object.hasOwn(commands, name))?.commands?.[name];
+    const part = this.parts.find(({ commands = {} }) => Object.hasOwn(commands, name));
+    return this.commands.get(name) ?? part?.commands?.[name];
   }
 
   findProtocol(name: Protocol): ServeProtocol | undefined {

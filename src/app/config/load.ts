@@ -10,6 +10,7 @@ import { type Config, configSchema } from './schema.ts';
 import { BAD_CONFIG, decodeText, readToml } from './toml.ts';
 
 const SYSTEM_CONFIG = '/etc/ferrule/ferrule.toml';
+const SERVICE_FOLDER = '/var/lib/ferrule';
 
 /** The flags that say where the config is, and add to it. */
 export interface ConfigFlags {
@@ -48,7 +49,10 @@ export function findDataFolder(flags: ConfigFlags): string {
   if (flags.data !== undefined) return resolve(flags.data);
   const path = configPath(flags);
   const folder = path === undefined ? undefined : readToml(path).data_dir;
-  return typeof folder === 'string' ? resolve(dirname(path ?? '.'), folder) : defaultDataFolder();
+  if (typeof folder === 'string') return resolve(dirname(path ?? '.'), folder);
+  // Only the service is told its $STATE_DIRECTORY. A gateway that the user runs by hand comes first.
+  const own = defaultDataFolder();
+  return path === SYSTEM_CONFIG && !existsSync(own) && existsSync(SERVICE_FOLDER) ? SERVICE_FOLDER : own;
 }
 
 function defaultDataFolder(): string {
