@@ -1,4 +1,5 @@
 import { ByteBuilder, copyBytes } from './bytes.ts';
+import { writeDecimal } from './decimal.ts';
 import { BARE, ENVELOPED_BASE64, Message } from './message.ts';
 
 /** A series is a number below this, shown as six digits of base 36. */
@@ -10,17 +11,6 @@ export function seriesName(series: number): string {
 
 const MAX_ENVELOPE_BYTES = 128;
 const CLOSING_BRACE = 0x7d;
-
-function writeDecimal(value: number, bytes: Buffer, at: number): number {
-  let end = at + 1;
-  for (let power = 10; power <= value; power *= 10) end++;
-  for (let i = end - 1; i >= at; i--) {
-    const rest = Math.floor(value / 10);
-    bytes[i] = 0x30 + (value - rest * 10);
-    value = rest;
-  }
-  return end;
-}
 
 /**
  * Turns a stored reading into `{"ts":…,"seq":…,"series":"…","data":…}`. This happens on the way out, so that a time

@@ -146,7 +146,7 @@ export class Writer {
     let size = segment.size;
     while (pieces.length > 0) {
       const count = await file.write(pieces, size);
-      if (count === 0) throw new Error('the disk takes no more');
+      if (count === 0) throw Object.assign(new Error('the disk takes no more'), { code: 'ENOSPC' });
       size += count;
       context.totals.bytesWritten += count;
       pieces = withoutFirstBytes(pieces, count);

@@ -6,7 +6,7 @@ import { PublishWriter, RETAIN } from '../wire/mqtt/publish.ts';
 import type { Bridge } from './bridge.ts';
 import type { Terms } from './connack.ts';
 import { Outbox } from './outbox.ts';
-import type { Receipt } from './parcel.ts';
+import { isNotice, type Receipt } from './parcel.ts';
 import { blamesMessage, troubleOfCode } from './reasons.ts';
 import { Window } from './window.ts';
 
@@ -77,15 +77,14 @@ export class Sender {
   onPuback(packetId: number, code = 0, said?: string): void {
     const receipt = this.window.remove(packetId);
     if (receipt === undefined) return;
-    const isNotice = typeof receipt !== 'number' && receipt.channel === undefined;
     if (code < 0x80) {
       this.hasAcknowledged = true;
       this.outbox.acknowledge(receipt);
-    } else if (isNotice || blamesMessage(code)) {
+    } else if (isNotice(receipt) || blamesMessage(code)) {
       this.outbox.refuse(receipt, troubleOfCode('the broker refused it', code, said).text);
     } else return this.pause(code, said);
 
-    if (isNotice || this.pausedUntilMs !== undefined) return;
+    if (isNotice(receipt) || this.pausedUntilMs !== undefined) return;
     if (this.width < this.maxInFlight) this.width++;
     if (this.hasDelivered && this.pauses === 0) return;
     this.hasDelivered = true;
@@ -95,8 +94,13 @@ export class Sender {
 
   /** Sends only notices from now on. */
   wrapUp(): void {
-    if (this.allowed === 'all') this.allowed = 'notices';
-    this.held = undefined;
+    this.allowed = 'notices';
+    this.letGo();
+  }
+
+  /** After `wrapUp`: whether all has been sent and answered. */
+  isDone(): boolean {
+    return this.window.count === 0 && this.held === undefined && this.bridge.notices.count === 0;
   }
 
   close(): void {
@@ -124,7 +128,7 @@ export class Sender {
       alias === undefined &&
       this.aliases.size < this.maxAliases &&
       aliasedBytes <= this.maxPacketBytes &&
-      (typeof receipt === 'number' || receipt.channel !== undefined);
+      !isNotice(receipt);
     if (takesAlias) packetBytes = aliasedBytes;
     if (window.count > 0 && window.bytes + packetBytes > this.maxBytesInFlight) return false;
     if (bridge.pacer.isLimited) {
@@ -144,7 +148,7 @@ export class Sender {
     const { context, config } = this.bridge;
     const pauseMs = Math.min(config.reconnect_max, FIRST_PAUSE_MS * 2 ** this.pauses++);
     this.pausedUntilMs = context.clock.monotonicMs() + pauseMs;
-    this.held = undefined;
+    this.letGo();
     this.bridge.setStalled(troubleOfCode('the broker is turning messages away', code, said));
   }
 
@@ -160,6 +164,11 @@ export class Sender {
       this.outbox = new Outbox(bridge, this.maxPacketBytes);
     }
     return this.pausedUntilMs === undefined;
+  }
+
+  /** A stored message that was held will be taken again after the rewind. */
+  private letGo(): void {
+    if (this.held !== undefined && !isNotice(this.held.receipt)) this.held = undefined;
   }
 
   private wakeAt(atMs: number): void {

@@ -58,7 +58,7 @@ export class Session implements Receiver, PacketHandler {
 
   pump(): void {
     this.sender?.pump();
-    if (this.isFinishing && (this.sender?.window.count ?? 0) === 0) this.disconnect();
+    if (this.isFinishing && (this.sender?.isDone() ?? true)) this.disconnect();
   }
 
   /** Sends only notices from now on, waits up to `patienceMs` for what is in flight, lest it be repeated, and leaves. */
@@ -172,9 +172,8 @@ export class Session implements Receiver, PacketHandler {
     if (!this.connection.isOpen) return;
     this.ending = { cause: 'finished', text: 'closed' };
     // Without a DISCONNECT the broker sends the will, which is right if it may not have had the last status.
-    if (this.sender?.window.count !== 0) return this.connection.destroy();
-    const withWill = this.bridge.notices.count > 0 && this.plan.login.will !== undefined;
-    if (!withWill) this.send({ cmd: 'disconnect' });
+    if (this.sender?.isDone() !== true) return this.connection.destroy();
+    this.send({ cmd: 'disconnect' });
     this.connection.close();
   }
 

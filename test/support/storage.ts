@@ -6,6 +6,9 @@ import { SimulatedClock } from './clock.ts';
 import { SimulatedDisk } from './disk.ts';
 import { seeded } from './random.ts';
 
+/** Only a cache, and slow to make, so all the simulated starts share one. */
+const topics = new TopicTable();
+
 /** A logger that keeps its `lines`. */
 export function recordingLogger() {
   const lines = [];
@@ -24,8 +27,7 @@ export function simulatedStorage({
   quotaBytes = 64 * 2 ** 20,
   config = {},
 } = {}) {
-  const [logger, topics] = [recordingLogger(), new TopicTable()];
-  const surroundings = { clock, disk, logger, topics, random: random.next };
+  const surroundings = { clock, disk, logger: recordingLogger(), topics, random: random.next };
   const storage = new Storage(surroundings, v.parse(storageSchema, config), quotaBytes);
 
   /** Moves time on until the promise settles. */

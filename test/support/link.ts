@@ -1,0 +1,63 @@
+const failure = (code) => Object.assign(new Error(code), { code });
+
+/** The network between a simulated board and stand-in clouds, by host name. */
+export class SimulatedLink {
+  latencyMs = 10;
+  /** Swallows everything, in both directions, with no FIN. A connection that has lost bytes never recovers. */
+  isBlackHole = false;
+  /** Set to a code such as 'ENETUNREACH', or a function that gives one, and each dial fails with it. */
+  failure = undefined;
+  dials = [];
+  connections = new Set();
+
+  constructor(clock, clouds) {
+    Object.assign(this, { clock, clouds });
+    for (const cloud of Object.values(clouds)) cloud.now = () => clock.nowMs;
+  }
+
+  /** Resets every connection. What is on the way is lost. */
+  cut() {
+    for (const connection of this.connections) connection.cut();
+  }
+
+  dial = async (destination) => {
+    const { clock } = this;
+    this.dials.push({ ...destination, atMs: clock.nowMs });
+    const { isBlackHole } = this;
+    await new Promise((resolve) => clock.after(isBlackHole ? destination.timeoutMs : 2 * this.latencyMs, resolve));
+    const cloud = this.clouds[destination.host];
+    const code = typeof this.failure === 'function' ? this.failure() : this.failure;
+    if (isBlackHole || code || !cloud) throw failure(isBlackHole ? 'ETIMEDOUT' : (code ?? 'ECONNREFUSED'));
+    return this.#connect(cloud);
+  };
+
+  #connect(cloud) {
+    let [receiver, isClosed, isBroken] = [undefined, false, false];
+    const { clock, latencyMs } = this;
+    const carry = (arrive) => clock.after(latencyMs, () => (isBroken ||= this.isBlackHole) || arrive());
+    const close = (error) => {
+      if (!isClosed) clock.soon(() => receiver?.onClose(error));
+      isClosed = true;
+      this.connections.delete(transport);
+    };
+    const peer = cloud.accept({
+      write: (bytes) => carry(() => isClosed || receiver.onBytes(bytes, 0, bytes.length)),
+      end: () => carry(() => close(undefined)),
+    });
+    const transport = {
+      address: 'cloud',
+      start: (given) => (receiver = given),
+      write(bytes) {
+        const copy = Buffer.from(bytes);
+        carry(() => peer.onBytes(copy));
+        return true;
+      },
+      setPaused() {},
+      end: () => carry(() => peer.hangUp()),
+      destroy: () => (isClosed || carry(peer.onEnd), close(undefined)),
+      cut: () => ((isBroken = true), peer.onEnd(), close(failure('ECONNRESET'))),
+    };
+    this.connections.add(transport);
+    return transport;
+  }
+}
