@@ -5,6 +5,7 @@ import { get, request } from 'node:http';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import * as assert from 'uvu/assert';
+import { tcpPeer } from '../support/forward.ts';
 import { listener, startGateway } from '../support/gateway.ts';
 import { subscribe } from '../support/mqtt.ts';
 import { plugIn } from '../support/serial.ts';
@@ -121,6 +122,16 @@ test('a device is a publisher while it is online', async () => {
   device.unplug();
   await reader.closed();
   assert.is((await httpRequest(port, 'GET /dev/d/up')).status, 404);
+});
+
+test('so is a forward peer, while it is connected', async () => {
+  const gateway = await startGateway(listener('forward') + LISTENERS);
+  const peer = await tcpPeer(gateway.port('forward'));
+  await peer.greet('p');
+  const reader = await httpRequest(gateway.port('http-stream'), 'GET /dev/p/up');
+  assert.is(reader.status, 200);
+  peer.raw.socket.end();
+  await reader.closed();
 });
 
 test('a reader that joins in mid-picture starts at the next boundary', async () => {

@@ -8,8 +8,8 @@ const DEVICE_TOPICS = ['up/#', 'log', 'status', 'result'];
 
 /** Knows who publishes where, and ends each reader with the last publisher to its topic. */
 export class Publishers {
-  /** What to call for each reader, and the filter that it reads. */
-  private readonly readers = new Map<() => void, string>();
+  /** `source` is the publisher that was last found for it, which spares a search for as long as that stays. */
+  private readonly readers = new Set<{ filter: string; source?: Source; end: () => void }>();
   private readonly link: Link;
   private isReviewDue = false;
 
@@ -33,8 +33,9 @@ export class Publishers {
 
   /** Calls `end` when nobody publishes there any more, unless the function returned is called first. */
   watch(filter: string, end: () => void): () => void {
-    this.readers.set(end, filter);
-    return () => void this.readers.delete(end);
+    const reader = { filter, end };
+    this.readers.add(reader);
+    return () => void this.readers.delete(reader);
   }
 
   close(): void {
@@ -53,7 +54,11 @@ export class Publishers {
     this.isReviewDue = true;
     this.context.clock.soon(() => {
       this.isReviewDue = false;
-      for (const [end, filter] of this.readers) if (this.find(filter) === undefined) end();
+      for (const reader of this.readers) {
+        if (reader.source !== undefined && this.context.hub.sources.has(reader.source)) continue;
+        reader.source = this.find(reader.filter);
+        if (reader.source === undefined) reader.end();
+      }
     });
   };
 }
