@@ -37,6 +37,11 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     summary: 'Read history, and work with streams and channels. With no action, it lists their options.',
     load: () => import('./stream.ts'),
   },
+  passwd: {
+    usage: 'USER [--delete] [--file FILE] | --hash-all',
+    summary: "Set a user's password, from a prompt or the input; delete a user; or hash the plain-text passwords.",
+    load: () => import('./passwd.ts'),
+  },
   tap: {
     usage: 'DEVICE [--hex] [--save FILE]',
     summary: "Show a device's raw bytes without disturbing its port, and save them as a recording.",

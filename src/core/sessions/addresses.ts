@@ -4,7 +4,7 @@
  *   │ flags │ [receipt: session key u32 │ serial u48 │ packet id u16] │ address │ … │
  *   address: │ session key u32 │ seq u48 │ QoS, and 4 for retain │ count u32 │ subscription identifier u32 │ … │
  */
-import { ByteBuilder, NO_BYTES } from '../../base/bytes.ts';
+import { ByteBuilder } from '../../base/bytes.ts';
 import type { QoS } from '../../base/message.ts';
 import type { Receipt } from '../link.ts';
 
@@ -53,7 +53,7 @@ export class AddressWriter {
       out.length = bytes.writeUInt32LE(identifiers.length, length + 11);
       for (const identifier of identifiers) out.length = bytes.writeUInt32LE(identifier, out.length);
     }
-    return out.length === 0 ? NO_BYTES : out.bytes.subarray(0, out.length);
+    return out.bytes.subarray(0, out.length);
   }
 }
 

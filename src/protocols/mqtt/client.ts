@@ -154,7 +154,7 @@ export class Client implements Receiver, PacketHandler {
 
     const { clientId, user, password, method, data } = connect;
     const onAdmitted = (admitted: Admitted): void => void this.takeSession(connect, login, admitted, assignedId);
-    const onChallenged = (): void => void (peer.isAccepted || this.proceed());
+    const onChallenged = (): void => this.proceed();
     const login = new Login(peer, { ...this.door, clientId, user, password }, method, onAdmitted, onChallenged);
     this.login = login;
     void login.start(data);

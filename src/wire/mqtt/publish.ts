@@ -84,8 +84,6 @@ export class PublishWriter {
   expirySeconds = NEVER_EXPIRES;
   topicAlias = 0;
   subscriptionIdentifiers: readonly number[] = [];
-  /** Any others, as on the wire. */
-  hopProperties: Buffer = NO_BYTES;
 
   constructor(readonly version: Version) {}
 
@@ -122,13 +120,13 @@ export class PublishWriter {
 
   private propertiesLength(message: Message): number {
     const identifiers = this.subscriptionIdentifiers;
-    let length = this.hopProperties.length + message.properties.length;
+    let length = message.properties.length;
     for (let i = 0; i < identifiers.length; i++) length += 1 + varintBytes(identifiers[i]);
     return length + (this.expirySeconds === NEVER_EXPIRES ? 0 : 5) + (this.topicAlias === 0 ? 0 : 3);
   }
 
   private writeProperties(message: Message, bytes: Buffer, at: number): number {
-    const { hopProperties, subscriptionIdentifiers } = this;
+    const { subscriptionIdentifiers } = this;
     const length = this.propertiesLength(message);
     at = writeVarint(length, bytes, at);
     if (length === 0) return at;
@@ -144,7 +142,6 @@ export class PublishWriter {
       bytes[at] = SUBSCRIPTION_IDENTIFIER;
       at = writeVarint(subscriptionIdentifiers[i], bytes, at + 1);
     }
-    at = copyBytes(hopProperties, 0, hopProperties.length, bytes, at);
     return copyBytes(message.properties, 0, message.properties.length, bytes, at);
   }
 }
@@ -174,9 +171,4 @@ export function readPlainAck(bytes: Buffer, start: number, end: number, version:
   if (type < PUBACK || type > PUBCOMP || bytes[start] !== firstByteOfAck(type)) return 0;
   const isPlain = size === 4 || (version === 5 && size > 4 && size < 7 && (bytes[start + 4] | bytes[end - 1]) === 0);
   return isPlain ? (bytes[start + 2] << 8) | bytes[start + 3] : 0;
-}
-
-/** The packet id of a PUBACK that has nothing more to say; else 0, and the packet needs the full parser. */
-export function readPlainPuback(bytes: Buffer, start: number, end: number): number {
-  return bytes[start] === 0x40 && end - start === 4 ? (bytes[start + 2] << 8) | bytes[start + 3] : 0;
 }
