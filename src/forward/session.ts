@@ -114,7 +114,7 @@ export class Session implements FrameHandler {
       return this.reject('echo', 'the line echoes what is sent on it');
     if (run !== this.run) this.confirms.forgetNumbers();
     this.run = run;
-    this.scope = `${this.peer.name}/${run.toString(36)}`;
+    this.scope = `fwd ${this.peer.name}/${run.toString(36)}`;
     this.sayHello(HELLO);
     this.peer.outbox.onGreeted(this);
   }

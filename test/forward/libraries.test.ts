@@ -89,7 +89,7 @@ for (const language of Object.keys(PROGRAMS)) {
     test(`${title}: the four vectors`, async () => {
       const vector = (name) => hex(VECTORS[name][bare ? 0 : 1]);
       const board = startBoard(language, { bare });
-      assert.equal(await board.step(), vector('hello'));
+      assert.equal(await board.step(), Buffer.concat([hex(bare ? '' : '00'), vector('hello')]));
       await board.exchange([GATEWAY_HELLO]);
       assert.equal(await board.publish('21.5', { id: 'temp', flags: ONCE }), vector('plain'));
       for (let number = 0; number < 258; number++) {

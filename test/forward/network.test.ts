@@ -14,6 +14,7 @@ import {
 } from '../support/forward.ts';
 import { listener, startGateway } from '../support/gateway.ts';
 import { mqttClient, subscribe } from '../support/mqtt.ts';
+import { seeded } from '../support/random.ts';
 import { plugIn } from '../support/serial.ts';
 import { tempFolder, test } from '../support/suite.ts';
 import { waitFor } from '../support/wait.ts';
@@ -199,6 +200,49 @@ test('MQTT: a v2 frame is answered in v2, and a client that only publishes is a 
   await gateway.statusWhere((status) => peerNamed(status, 'old').state === 'offline');
 });
 
+test('MQTT: a command waits for a stored session that is away, and is not queued in it', async () => {
+  const gateway = await startGateway(LISTENERS);
+  const results = await subscribe(gateway.port(), 'dev/pump/result', { protocolVersion: 5 });
+  const stored = { clientId: 'pump', clean: false };
+  const first = await mqttClient(gateway.port(), stored);
+  await mqttPeer(first, 'pump');
+  await first.endAsync();
+  await results.client.publishAsync('dev/pump/down', '1', { properties: { messageExpiryInterval: 1 } });
+  assert.is((await results.first(1))[0].json.status, 'expired');
+  const peer = await mqttPeer(await mqttClient(gateway.port(), stored), 'pump');
+  await results.client.publishAsync('dev/pump/down', '2');
+  assert.equal(await peer.next(), publish('', '2'));
+});
+
+test('mutated messages on WebSocket and MQTT are counted and skipped, and the next good one is read', async () => {
+  const gateway = await startGateway(LISTENERS);
+  const random = seeded(9);
+  const client = await mqttClient(gateway.port());
+  const web = await webPeer(gateway.port('forward-ws'), 'web');
+  const wrapped = await webPeer(gateway.port('forward-ws'), 'wrapped', { protocol: 'mqtt' });
+  const doors = [
+    [web, (bytes) => web.socket.send(random.mutate(bytes))],
+    [wrapped, (bytes) => wrapped.socket.send(random.mutate(Buffer.concat([hex('30 20 0000'), bytes])))],
+    [await mqttPeer(client, 'mqtt'), (bytes) => client.publish('fwd/mqtt/tx', random.mutate(bytes))],
+  ];
+  const cbor = hex('a2 69 4d6573736167654964 01 61 61 82 f93c00 9f 01 ff');
+  const seeds = [
+    publish('web', '{"MessageId":12}'),
+    publish('', cbor, 3),
+    numbered(1, cbor, { format: 3 }),
+    confirm(0),
+  ];
+  for (const [peer, send] of doors) {
+    await peer.greet('fuzz');
+    for (let i = 0; i < 2000; i++) send(encode(random.pick(seeds), 'v2'));
+    await peer.send(publish('', '{"MessageId":"last"}'));
+    await peer.next(({ body }) => body.includes('"last"'));
+  }
+  for (const { rejected } of (await gateway.status()).forward.peers) {
+    for (const reason of ['bad-length', 'unknown-type', 'invalid-cbor']) assert.ok(rejected[reason] > 0, reason);
+  }
+});
+
 test("a serial device's name is reserved, even from a peer that had it first", async () => {
   const gateway = await startGateway(LISTENERS);
   const squatter = await greeted(gateway, 'boiler');
@@ -237,7 +281,7 @@ test('access rules say who may be a peer, and whom it may reach, on every transp
   const b = await webPeer(port, 'b');
   await b.greet('b', 1, 'b:pb');
   const c = await mqttPeer(client, 'c');
-  await (await webPeer(port, 'b', basic('b:pb'))).socket.terminate();
+  (await webPeer(port, 'b', basic('b:pb'))).socket.terminate();
   await gateway.statusWhere((status) => peerNamed(status, 'b').connections === 1);
   await c.send(publish('b', '"from c"'));
   await a.send(publish('secret', '1'), publish('c', '1'), publish('b', '"from a"'));
@@ -255,7 +299,7 @@ test('access rules say who may be a peer, and whom it may reach, on every transp
 
   await gateway.reload(config({ a: 'new', b: 'pb', c: 'pc' }));
   await a.raw.closed();
-  assert.not.match(gateway.stderr, /pa:ss|wrong\b.*a:/);
+  assert.not.match(gateway.stderr, /pa:ss|a:wrong|b:pb/);
 });
 
 test.run();

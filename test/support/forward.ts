@@ -81,7 +81,8 @@ export function cutFrames(bytes, { layout = 'v3', bare = false } = {}) {
   for (let at = 0; ;) {
     const end = bare ? at + (decode(bytes.subarray(at), layout)?.size ?? NaN) : bytes.indexOf(0, at) + 1;
     if (!(end > at)) return { frames, taken: at };
-    frames.push(decode(bare ? bytes.subarray(at) : unstuff(bytes.subarray(at, end - 1)), layout).frame);
+    if (bare || end > at + 1)
+      frames.push(decode(bare ? bytes.subarray(at) : unstuff(bytes.subarray(at, end - 1)), layout).frame);
     at = end;
   }
 }

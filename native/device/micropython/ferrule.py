@@ -173,6 +173,8 @@ class Device:
         if not self._is_greeted:
             if is_late:
                 self._sent_ms = ticks_ms()
+                if not self._is_bare:
+                    self._output = b"\0"  # Ends whatever the board printed as it started.
                 self._send(self._hello)
             return
         if not self._queue:

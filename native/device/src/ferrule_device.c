@@ -110,6 +110,7 @@ static void send_hello(ferrule_t *device) {
   uint8_t run[RUN_ID_BYTES];
   write_u16(run, (uint16_t)(config->run_id >> 16));
   write_u16(run + 2, (uint16_t)config->run_id);
+  if (!config->is_bare) write_byte(device, 0); /* Ends whatever the board printed as it started. */
   send(device, HELLO, text(config->name), FERRULE_BYTES, piece(run, sizeof run), text(config->login));
 }
 

@@ -10,6 +10,9 @@ import type { Connection } from '../../platform/connection.ts';
 import { type Content, Frame, type FrameHandler, HELLO, KIND, type Layout } from '../../wire/forward/frame.ts';
 import type { Guests } from './guests.ts';
 
+/** The protocol has no ping, so TCP's own finds the peers that have vanished. */
+export const KEEP_ALIVE_MS = 30_000;
+
 /** How frames lie in a connection's bytes. */
 export interface Carrier {
   readonly layout: Layout;

@@ -119,9 +119,7 @@ export class Guests {
   /** Frees the names that serial devices are about to take. */
   evict(names: readonly string[]): void {
     for (const guest of this.guests.values()) {
-      if (!names.includes(guest.name)) continue;
-      for (const { line } of [...guest.peer.sessions]) line.hangUp?.(`${quote(guest.name)} is now a serial device`);
-      this.remove(guest, 'the name was given to a serial device');
+      if (names.includes(guest.name)) this.remove(guest, 'its name was given to a serial device');
     }
   }
 
@@ -131,10 +129,7 @@ export class Guests {
 
   stop(): void {
     this.isStopped = true;
-    for (const guest of this.guests.values()) {
-      for (const { line } of [...guest.peer.sessions]) line.hangUp?.();
-      this.remove(guest, 'the gateway was stopped');
-    }
+    for (const guest of this.guests.values()) this.remove(guest, 'the gateway was stopped');
   }
 
   private firstAbsent(): Guest | undefined {
@@ -157,6 +152,7 @@ export class Guests {
 
   private remove(guest: Guest, reason: string): void {
     const { broker, peers } = this.context;
+    for (const line of guest.peer.sessions.map((session) => session.line)) line.hangUp?.(reason);
     guest.linger?.cancel();
     guest.commands.stop(reason);
     guest.peer.link.close();

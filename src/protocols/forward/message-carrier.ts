@@ -1,6 +1,5 @@
 /** One frame in each WebSocket message: plain, or wrapped as the payload of an MQTT PUBLISH. */
 import { ByteBuilder } from '../../base/bytes.ts';
-import type { Transport } from '../../platform/connection.ts';
 import { Frame, type FrameHandler, type Layout, readMessage, writeFrame } from '../../wire/forward/frame.ts';
 import { PUBLISH, readVarint, varintBytes, writeVarint } from '../../wire/mqtt/protocol.ts';
 import type { Carrier } from './client.ts';
@@ -43,25 +42,7 @@ function payloadOf(bytes: Buffer, start: number, end: number): number {
   return topicAt + 2 + bytes.readUInt16BE(topicAt);
 }
 
-/** Cuts what a message carrier has written back into its messages. */
-export function asMessages(socket: Transport): Transport {
-  return {
-    address: socket.address,
-    start: (receiver) => socket.start(receiver),
-    setPaused: (paused) => socket.setPaused(paused),
-    end: () => socket.end(),
-    destroy: () => socket.destroy(),
-    write(bytes, done) {
-      // Messages leave in order, so the last one speaks for all.
-      for (let at = 0; ;) {
-        const end = at + PREFIX_BYTES + bytes.readUInt32BE(at);
-        const message = bytes.subarray(at + PREFIX_BYTES, end);
-        if (end === bytes.length) return socket.write(message, done);
-        socket.write(message, ignore);
-        at = end;
-      }
-    },
-  };
+/** The first message in what a message carrier has written. */
+export function firstMessage(written: Buffer): Buffer {
+  return written.subarray(PREFIX_BYTES, PREFIX_BYTES + written.readUInt32BE(0));
 }
-
-function ignore(): void {}

@@ -2,6 +2,7 @@ import { ByteBuilder } from '../../base/bytes.ts';
 import type { Timer } from '../../base/clock.ts';
 import { quote } from '../../base/logger.ts';
 import { Message } from '../../base/message.ts';
+import { BrokerLink } from '../../core/broker-link.ts';
 import type { Link } from '../../core/link.ts';
 import { idProblem } from '../../forward/addresses.ts';
 import type { Line } from '../../forward/line.ts';
@@ -31,12 +32,13 @@ class TopicPair implements Line {
     open: (line: Line) => Session,
     readonly hangUp: () => void,
   ) {
-    this.message = Message.of(`fwd/${name}/rx`, '', 1);
+    // At QoS 0, or a stored session would keep a command past its expiry and past a restart.
+    this.message = Message.of(`fwd/${name}/rx`, '');
     this.session = open(this);
   }
 
   isHeldUp(): boolean {
-    return this.listeners.size === 0;
+    return ![...this.listeners].some((link) => link instanceof BrokerLink && link.endpoint.isReady?.() !== false);
   }
 
   send(type: number, id: Uint8Array, content: Content, onWritten?: (isWhole: boolean) => void): boolean {
@@ -90,14 +92,16 @@ export class MqttPeers {
 
   private admit(name: string, { identity }: Link): TopicPair | undefined {
     const { guests, pairs } = this;
-    const refuse = (reason: string, detail: string | undefined): boolean => {
-      if (detail !== undefined) guests.refuse(`the MQTT client ${quote(identity.clientId)}`, reason, detail);
-      return detail !== undefined;
+    const refuse = (reason: string, detail: string): undefined => {
+      guests.refuse(`the MQTT client ${quote(identity.clientId)}`, reason, detail);
     };
-    if (refuse('bad-id', idProblem(Buffer.from(name))) || refuse('not-authorized', guests.denialOf(identity, name)))
-      return;
+    const problem = idProblem(Buffer.from(name));
+    if (problem !== undefined) return refuse('bad-id', problem);
+    const denial = guests.denialOf(identity, name);
+    if (denial !== undefined) return refuse('not-authorized', denial);
     if (pairs.has(name)) return pairs.get(name);
-    if (refuse('name-unavailable', guests.obstacleTo(name))) return undefined;
+    const obstacle = guests.obstacleTo(name);
+    if (obstacle !== undefined) return refuse('name-unavailable', obstacle);
 
     const open = (line: Line): Session => guests.open(name, identity, line);
     const pair: TopicPair = new TopicPair(this.link, name, open, () => this.remove(pair));

@@ -4,11 +4,9 @@ import { type Layout, writeFrame } from '../../wire/forward/frame.ts';
 import { StreamReader } from '../../wire/forward/stream.ts';
 import { doorOf } from '../door.ts';
 import type { ListenerContext, Service } from '../listener.ts';
-import { type Carrier, Client } from './client.ts';
+import { type Carrier, Client, KEEP_ALIVE_MS } from './client.ts';
 import type { Guests } from './guests.ts';
 
-/** The protocol has no ping, so TCP's own finds the peers that have vanished. */
-export const KEEP_ALIVE_MS = 30_000;
 /** A stranger is given no more memory than a HELLO can need. */
 const MAX_HELLO_BYTES = 4096;
 

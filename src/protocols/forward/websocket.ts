@@ -3,15 +3,15 @@ import { quote } from '../../base/logger.ts';
 import { DENIALS } from '../../core/access.ts';
 import { idProblem } from '../../forward/addresses.ts';
 import { Connection } from '../../platform/connection.ts';
+import { inMessages } from '../../platform/message-transport.ts';
 import { webProblem } from '../../platform/web-guard.ts';
 import { refuseRequest, webServer } from '../../platform/web-server.ts';
 import { acceptWebSocket, type Upgrade } from '../../platform/websocket.ts';
 import { doorOf } from '../door.ts';
 import type { ListenerContext, Service } from '../listener.ts';
-import { type Carrier, Client, readLogin } from './client.ts';
+import { type Carrier, Client, KEEP_ALIVE_MS, readLogin } from './client.ts';
 import type { Guests } from './guests.ts';
-import { asMessages, messageCarrier } from './message-carrier.ts';
-import { KEEP_ALIVE_MS } from './tcp.ts';
+import { firstMessage, messageCarrier } from './message-carrier.ts';
 
 /** Frames on a WebSocket, as top-push has them. */
 export function serveWebSocket(context: ListenerContext, guests: Guests): Service {
@@ -47,7 +47,8 @@ export function serveWebSocket(context: ListenerContext, guests: Guests): Servic
     acceptWebSocket({ request, socket, head }, { maxMessageBytes: limits.packet_size, subprotocols }, (transport) => {
       const isWrapped = transport.subprotocol.toLowerCase() === 'mqtt';
       const carrierFor = (client: Client): Carrier => messageCarrier(config.layout ?? 'v2', isWrapped, client);
-      const client = new Client(guests, new Connection(network, asMessages(transport)), door, carrierFor, name);
+      const connection = new Connection(network, inMessages(transport, firstMessage));
+      const client = new Client(guests, connection, door, carrierFor, name);
       clients.add(client);
       socket.once('close', () => clients.delete(client));
       if (typeof identity !== 'string' && denial === undefined) client.admit(name, identity);

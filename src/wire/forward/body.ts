@@ -8,7 +8,7 @@ import { BYTES, CBOR, type Frame, JSON_UTF16, JSON_UTF8, MESSAGE_PACK, PROTOBUF,
 /** Each reason for which a body gives no reading, in words that follow "its body". */
 export const BODY_PROBLEMS = {
   'invalid-json': 'is not valid JSON. If it is something else, give the frame that format',
-  'invalid-cbor': 'is not one well-formed CBOR item',
+  'invalid-cbor': 'is not one well-formed CBOR item of at most 16 MB',
   'too-deep': 'is nested deeper than limits.nesting',
 } as const;
 

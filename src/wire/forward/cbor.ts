@@ -18,6 +18,9 @@ const BREAK = 0xff;
 /** Printing a number takes time by the square of its length. */
 const MAX_BIGNUM_BYTES = 64;
 
+/** JSON can be six times as long as its CBOR, and a string has a limit. */
+const MAX_INPUT_BYTES = 16 * 2 ** 20;
+
 export class CborProblem {
   constructor(readonly isTooDeep: boolean) {}
 }
@@ -27,6 +30,7 @@ const TOO_DEEP = new CborProblem(true);
 
 /** `bytes[start..end)` must be exactly one item. Byte strings become base64, and what JSON lacks becomes null. */
 export function cborToJson(bytes: Buffer, start: number, end: number, maxDepth: number): string | CborProblem {
+  if (end - start > MAX_INPUT_BYTES) return MALFORMED;
   const reader = new Transcoder(bytes, start, end);
   const json = reader.item(maxDepth);
   return reader.problem ?? (reader.at === end ? json : MALFORMED);

@@ -20,14 +20,25 @@ export function findMessageId(frame: Frame, reading: Message): MessageId | undef
   if (reading.form !== ENVELOPED || frame.format === TEXT || reading.end - reading.start < KEY.length) return undefined;
   const json = reading.payload();
   if (!json.includes(KEY)) return undefined;
-  // Whole numbers are quoted and marked before parsing, which would round the long ones.
-  const marked = json.toString().replace(/"((?:[^"\\]|\\.)*)"|[\d.eE+-]+/g, (token, string?: string) => {
-    return string !== undefined ? `"s${string}"` : /^-?\d{1,19}$/.test(token) ? `"n${token}"` : token;
-  });
-  const id = (JSON.parse(marked) as { sMessageId?: unknown }).sMessageId;
-  if (typeof id !== 'string') return undefined;
-  const value = id[0] === 'n' ? BigInt(id.slice(1)) : id.slice(1);
+  const value = idIn(json.toString());
+  if (value === undefined) return undefined;
   return { format: frame.format, isLittleEndian: frame.format === JSON_UTF16 && isLittleEndian(frame), value };
+}
+
+function idIn(json: string): MessageId['value'] | undefined {
+  const parse = (text: string): unknown => (JSON.parse(text) as { MessageId?: unknown }).MessageId;
+  const id = parse(json);
+  if (typeof id === 'string') return id;
+  if (typeof id !== 'number') return undefined;
+  if (Number.isSafeInteger(id)) return BigInt(id);
+  // Parsing has rounded it, so parse again with every number in quotes.
+  let isInString = false;
+  const quoted = json.replace(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
+    if (token === '"') isInString = !isInString;
+    return isInString || token === '"' ? token : `"${token}"`;
+  });
+  const digits = String(parse(quoted));
+  return /^-?\d{1,20}$/.test(digits) && Math.abs(id) < 2 ** 64 ? BigInt(digits) : undefined;
 }
 
 /** The bodies that confirm these ids, in order, several to each. */
