@@ -48,7 +48,7 @@ async function* examine(flags: ConfigFlags): AsyncIterable<Finding> {
   const loaded = await attempt(() => loadConfig(flags));
   yield* checkConfig(loaded, configPath(flags));
   const folder = await attempt(() => findDataFolder(flags));
-  if (folder instanceof UserError) return yield checkClock(undefined);
+  if (folder instanceof UserError) return;
 
   const answer = await attempt(() => callGateway(folder, { command: 'status' }) as Promise<Status>);
   yield* checkGateway(answer);
