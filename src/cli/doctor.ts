@@ -9,7 +9,7 @@ import { callGateway, NotRunning } from '../platform/control.ts';
 import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
 import { accountOf } from './doctor/account.ts';
 import { checkClock, checkDisk } from './doctor/board.ts';
-import { checkUpstream } from './doctor/cloud.ts';
+import { checkUpstreams } from './doctor/cloud.ts';
 import { fault, type Finding, ok, warning } from './doctor/finding.ts';
 import { checkPorts } from './doctor/ports.ts';
 
@@ -59,12 +59,7 @@ async function* examine(flags: ConfigFlags): AsyncIterable<Finding> {
   if (!isHidden) yield* checkPorts(config, status, accountOf(status?.pid));
   yield checkClock(status);
   if (!isHidden) yield checkDisk(folder, config?.storage.memory ?? false, accountOf(status?.pid), status);
-
-  const probes = config?.upstream.map((upstream) => {
-    const live = status?.upstreams.find(({ name }) => name === upstream.name);
-    return checkUpstream(upstream, config.id, isHidden ? 'unknown' : live);
-  });
-  for (const probe of probes ?? []) yield* await probe;
+  for (const check of checkUpstreams(config, status, !isHidden)) yield* await check;
 }
 
 export async function main(args: string[]): Promise<number> {

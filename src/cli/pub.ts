@@ -13,14 +13,8 @@ function fromHex(text: string): Buffer {
   throw new UserError('with --hex, TEXT must be pairs of hex digits, such as "01 ff 7e"', BAD_USAGE);
 }
 
-/** A number below zero is the text to send, and no option. */
-function withNegativeLast(args: string[]): string[] {
-  const at = args.includes('--') ? -1 : args.findIndex((word) => /^-[\d.]/.test(word));
-  return at < 0 ? args : [...args.slice(0, at), ...args.slice(at + 1), '--', args[at]];
-}
-
 export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseArguments(withNegativeLast(args), FLAGS, ['TOPIC', 'TEXT']);
+  const { values, positionals } = parseArguments(args, FLAGS, ['TOPIC', 'TEXT']);
   const [topic, text] = positionals;
   const given = text === '-' ? await buffer(process.stdin) : Buffer.from(text);
   const base64 = (values.hex ? fromHex(given.toString()) : given).toString('base64');

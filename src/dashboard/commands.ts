@@ -27,7 +27,10 @@ export async function sub({ broker, clock }: Inspection, args: Arguments, call: 
   const link = broker.connect(OWNER, { deliver: (message) => send(message, false) });
   link.subscribe(filter, { qos: 0 });
   call.emit({ subscribed: true } satisfies SubEvent);
-  for (const message of link.retained(filter)) send(message, true);
+  for (const message of link.retained(filter)) {
+    send(message, true);
+    if (call.backlog() > MAX_BACKLOG_BYTES / 2) await call.drained();
+  }
   const timer = every(clock, REPORT_SKIPPED_MS, () => pace.admits(0));
   await call.closed;
   timer.cancel();

@@ -86,7 +86,7 @@ function upstreamCard(upstream: UpstreamStatus): Card {
 function storageCard(storage: StorageStatus): Card {
   const { path, error, used_bytes, quota_bytes, bytes_per_day } = storage;
   const showDays = (days: number): string =>
-    days < 2 ? showDuration(days * 86400) : days < 1000 ? showCountOf(Math.floor(days), 'day') : 'years';
+    days < 2 ? showDuration(days * 86400) : days < 730 ? `${Math.floor(days)} days` : `${showCount(days / 365)} years`;
   return {
     title: `${showBytes(used_bytes)} of ${showBytes(quota_bytes)}`,
     state: error === undefined ? 'ok' : 'failing',
@@ -148,14 +148,16 @@ export function sectionsOf(status: Status): Section[] {
     return [dropsSection(status), { title: 'Gateway', note: 'Its own figures need the right to read $SYS/#.' }];
   }
   const noUpstream = 'Readings stay on this board. To send them on, add an [[upstream]] or run with --upstream URL.';
-  const idle = { columns: ['Port', 'Why'], rows: ports.map(({ path, reason }) => [path, reason]) };
-  return [
+  const sections = [
     { title: 'Upstreams', cards: upstreams.map(upstreamCard), note: upstreams.length === 0 ? noUpstream : undefined },
     ...(components.length > 0 ? [{ title: 'Components', cards: components.map(componentCard) }] : []),
-    ...(ports.length > 0 ? [{ title: 'Ports that are not read', table: idle }] : []),
     dropsSection(status),
     { title: 'Storage', cards: [storageCard(storage)] },
     clientsSection(status),
     streamsSection(status),
   ];
+  if (ports.length === 0) return sections;
+  const rows = ports.map(({ path, reason }) => [path, reason]);
+  const idle = { title: 'Ports that are not read', table: { columns: ['Port', 'Why'], rows } };
+  return status.devices.length === 0 ? [idle, ...sections] : [...sections, idle];
 }

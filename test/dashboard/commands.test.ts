@@ -56,6 +56,15 @@ test('a sub that is not read holds nobody up, and says how much it missed', asyn
   await waitFor('the rest', () => slow.stdout.split('\n').length - 1 === 100 - Number(missed));
 });
 
+test('sub gets every retained message, however much they come to', async () => {
+  const { gateway } = await gatewayWithBoiler();
+  const client = await mqttClient(gateway.port());
+  const keep = (_, i) => client.publishAsync(`kept/${i}`, 'x'.repeat(50_000), { qos: 1, retain: true });
+  await Promise.all(Array.from({ length: 60 }, keep));
+  const { stdout } = await gateway.cli('sub', 'kept/#', '--count', '60');
+  assert.is(new Set(stdout.match(/^kept\/\d+/gm)).size, 60);
+});
+
 test('pub sends text, a negative number, hex and its input, and explains a refusal', async () => {
   const { gateway, boiler } = await gatewayWithBoiler();
   await boiler.write('{"t":1}\n');

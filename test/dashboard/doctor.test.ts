@@ -123,6 +123,18 @@ test('it names the step at which each upstream fails, and shows no password', as
   assert.not.match(result.stdout, 'hunter2');
 });
 
+test('it checks an upstream that only the running gateway knows, as with --upstream', async () => {
+  const cloud = await startGateway(listener('mqtt', 'allow_anonymous = false'));
+  const upstream = (name, port) => `[[upstream]]\nname = "${name}"\nurl = "mqtt://127.0.0.1:${port}"\n`;
+  const config = upstream('closed', await freePort()) + upstream('locked', cloud.port());
+  const gateway = await startGateway(config, { env: sysroot(SET_CLOCK) });
+  await gateway.statusWhere(({ upstreams }) => upstreams.every(({ error }) => error));
+  assertFaults(await doctor(configFile('', gateway.folder)), [
+    /^upstream closed: TCP: .*refused/,
+    /^upstream locked: .*refused the login/,
+  ]);
+});
+
 test('it names input that is not understood, and goes on past a broken config', async () => {
   const { gateway, boiler } = await gatewayWithBoiler('', { env: sysroot(SET_CLOCK) });
   await boiler.write('{"t":\n'.repeat(3));

@@ -1,44 +1,73 @@
 /** Each step of the way to an upstream. */
-import type { UpstreamStatus } from '../../dashboard/status.ts';
+import { parseConfig } from '../../app/config/load.ts';
+import type { Config } from '../../app/config/schema.ts';
+import type { Status, UpstreamStatus } from '../../dashboard/status.ts';
 import { showCountOf } from '../../dashboard/wording.ts';
 import type { UpstreamConfig } from '../../upstream/config.ts';
+import { showUrl } from '../../upstream/login.ts';
 import { probeUpstream } from '../../upstream/probe.ts';
 import { fault, type Finding, ok, warning } from './finding.ts';
 
 const STEPS = { dns: 'DNS', tcp: 'TCP', tls: 'TLS', websocket: 'WebSocket', login: 'login' };
 
-/** `live` is what the running gateway says of it; 'unknown' if a gateway may be running that cannot be asked. */
-export async function checkUpstream(
-  config: UpstreamConfig,
-  gatewayId: string,
-  live: UpstreamStatus | 'unknown' | undefined,
-): Promise<Finding[]> {
+async function walk(config: UpstreamConfig, gatewayId: string, login: boolean): Promise<Finding[]> {
   const subject = `upstream ${config.name}`;
-  // A second login under its client id would throw the gateway off.
-  const isLoggedIn = typeof live === 'object' && ['connected', 'stalled'].includes(live.state);
-  const steps = await probeUpstream(config, gatewayId, { login: !isLoggedIn && live !== 'unknown' });
-  const findings = steps.map(
-    ({ url, step, ok: hasPassed, detail, fix = 'Check url, and see the log of the broker' }) => {
-      const text = `${STEPS[step]}${config.url.length > 1 ? ` for ${url}` : ''}: ${detail}`;
-      return hasPassed ? ok(subject, text) : fault(subject, `${text}.`, `${fix}.`);
-    },
-  );
-  if (typeof live !== 'object') return findings;
+  const steps = await probeUpstream(config, gatewayId, { login });
+  return steps.map(({ url, step, ok: hasPassed, detail, fix = "Check url, and see the broker's log" }) => {
+    const text = `${STEPS[step]}${config.url.length > 1 ? ` for ${url}` : ''}: ${detail}`;
+    return hasPassed ? ok(subject, text) : fault(subject, `${text}.`, `${fix}.`);
+  });
+}
 
-  const { state, error = state, set_aside } = live;
+/** `table` is missing where the gateway has the upstream from --upstream, or from a config that has changed since. */
+async function checkLive(
+  live: UpstreamStatus,
+  table: UpstreamConfig | undefined,
+  gatewayId: string,
+): Promise<Finding[]> {
+  const { name, url, state, error = state, set_aside } = live;
+  const subject = `upstream ${name}`;
+  // A second login under its client id would throw the gateway off.
+  const isLoggedIn = state === 'connected' || state === 'stalled';
+  let findings: Finding[] = [];
+  if (table !== undefined) {
+    findings = await walk(table, gatewayId, !isLoggedIn);
+  } else if (!isLoggedIn) {
+    // Past DNS and TCP it would take the certificates and the password.
+    const [bare] = parseConfig({ upstream: { name, url } }, {}).upstream;
+    findings = (await walk(bare, gatewayId, false)).slice(0, 2);
+  }
+
+  const isWayOpen = findings.every(({ level }) => level === 'ok');
   if (state === 'connected') {
-    findings.push(ok(subject, `login: the gateway is connected to ${live.url}`));
-  } else if (state === 'stalled') {
-    findings.push(fault(subject, error, "See the broker's log, and whether this client may publish to these topics."));
-  } else if (steps.every((step) => step.ok)) {
+    findings.push(ok(subject, `login: the gateway is connected to ${url}`));
+  } else if (isWayOpen && table !== undefined && !isLoggedIn) {
     const fix = 'It tries again by itself. If you have changed the config, reload it: `sudo systemctl reload ferrule`.';
     findings.push(warning(subject, `the way is open now, but the gateway is not connected: ${error}`, fix));
+  } else if (isWayOpen) {
+    findings.push(fault(subject, error, "See the broker's log, and what it allows this client."));
   }
   if (set_aside > 0) {
-    const text = `it refused ${showCountOf(set_aside, 'message')}, now set aside.`;
-    findings.push(
-      warning(subject, text, '`ferrule upstream refused` lists them, and `ferrule upstream retry` sends them again.'),
-    );
+    const fix = '`ferrule upstream refused` lists them, and `ferrule upstream retry` sends them again.';
+    findings.push(warning(subject, `it refused ${showCountOf(set_aside, 'message')}, now set aside.`, fix));
   }
   return findings;
+}
+
+/** Starts all the checks at once, since each may wait for a timeout. `mayLogIn` is for those that are not known to run. */
+export function checkUpstreams(
+  config: Config | undefined,
+  status: Status | undefined,
+  mayLogIn: boolean,
+): Promise<Finding[]>[] {
+  const [tables, running] = [config?.upstream ?? [], status?.upstreams ?? []];
+  const id = status?.id ?? config?.id ?? '';
+  const tableOf = (live: UpstreamStatus): UpstreamConfig | undefined =>
+    tables.find(({ name, url }) => name === live.name && url.some((one) => showUrl(new URL(one)) === live.url));
+  const others = tables.filter((table) => !running.map(tableOf).includes(table));
+  return [
+    ...running.map((live) => checkLive(live, tableOf(live), id)),
+    // Under another name or address, a running upstream may be this very client of this very broker.
+    ...others.map((table) => walk(table, id, mayLogIn && running.length === 0)),
+  ];
 }

@@ -43,7 +43,7 @@ function logIn({ response }: Exchange, link: Link): void {
 
 /** A cloud that is out of reach is no ill health: that is what the journal is for. A journal that cannot be written is. */
 function answerHealth(exchange: Exchange, inspection: Inspection): void {
-  const isFailing = inspection.status().storage?.error !== undefined;
+  const isFailing = inspection.storage.failure !== undefined;
   exchange.send(isFailing ? 503 : 200, 'text/plain', isFailing ? 'storage is failing\n' : 'ok\n');
 }
 

@@ -68,6 +68,8 @@ class Page {
     this.views = new Map(
       devicesOf(status).map(({ name }) => [name, this.views.get(name) ?? new DeviceView(name, this.tap)]),
     );
+    const { device, isHex } = this.tap;
+    if (device !== undefined && !viewer.taps.includes(device)) this.tap.toggle(device, isHex);
     this.setLost(false);
     document.title = `${status.id} - Ferrule`;
     patch(byId('name'), [status.id]);
