@@ -96,6 +96,8 @@ export class Storage {
   /** Closes a stream and deletes all that it holds. */
   async removeStream(stream: Stream): Promise<void> {
     await this.closeStream(stream);
+    // A scan that is under way then ends, rather than take the missing files for damage.
+    stream.log.segments.length = 0;
     await this.context.disk.remove(stream.log.folder);
   }
 

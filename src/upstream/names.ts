@@ -1,13 +1,9 @@
 /** What is stored for an upstream is found by its name. */
-const CHANNEL_PREFIX = '$upstream/';
+export const CHANNEL_PREFIX = '$upstream/';
 
 /** Its channel on the journal, and the origin of what it brings in. */
 export function channelName(upstream: string): string {
   return CHANNEL_PREFIX + upstream;
-}
-
-export function upstreamOfChannel(channel: string): string | undefined {
-  return channel.startsWith(CHANNEL_PREFIX) ? channel.slice(CHANNEL_PREFIX.length) : undefined;
 }
 
 /** A name is a user's text, so all but plain letters and digits are escaped. */

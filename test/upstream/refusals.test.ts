@@ -1,5 +1,5 @@
 import * as assert from 'uvu/assert';
-import { Orphans } from '../../src/upstream/orphans.ts';
+import { Orphans } from '../../src/log/orphans.ts';
 import { range, startBoard, unique } from '../support/board.ts';
 import { Cloud, HANG_UP, WITHHOLD } from '../support/cloud.ts';
 import { simulatedStorage } from '../support/storage.ts';
@@ -122,7 +122,7 @@ test('the backlog of an upstream that has left the config is kept for a day, and
   board.journal.openChannel('channel/other', { filters: ['#'] });
   board.readMany(0, 7);
   await board.finish(board.upstream.stop());
-  const orphans = new Orphans(board);
+  const orphans = new Orphans(board, { noun: 'upstream', prefix: '$upstream/' });
   orphans.update([]);
   await board.clock.advance(23 * 3600_000);
   assert.match(orphans.warnings()[0], 'upstream cloud is no longer in the config, and 7 messages wait');

@@ -1,8 +1,9 @@
-import { UserError } from '../../base/errors.ts';
+import { describeError, UserError } from '../../base/errors.ts';
+import { Orphans } from '../../log/orphans.ts';
 import type { Command } from '../../platform/control.ts';
 import { dial } from '../../platform/dial.ts';
 import type { UpstreamConfig } from '../../upstream/config.ts';
-import { Orphans } from '../../upstream/orphans.ts';
+import { CHANNEL_PREFIX, setAsideFolder } from '../../upstream/names.ts';
 import type { Upstream } from '../../upstream/upstream.ts';
 import { type GatewayView, type Part, RunningSet } from '../part.ts';
 import type { Services } from '../services.ts';
@@ -51,9 +52,22 @@ function homeAssistantLink(upstream: Upstream): HomeAssistantLink {
   };
 }
 
+function upstreamOrphans(services: Services): Orphans {
+  const { storage, logger } = services;
+  return new Orphans(services, {
+    noun: 'upstream',
+    prefix: CHANNEL_PREFIX,
+    advice: (name) => `Put it back within a day, or run "ferrule upstream forget ${name}".`,
+    onForget: (name) =>
+      void storage.context.disk
+        .remove(setAsideFolder(name))
+        .catch((error: unknown) => logger.error(`cannot remove ${setAsideFolder(name)}: ${describeError(error)}`)),
+  });
+}
+
 export function upstreamsPart(services: Services, gateway: GatewayView): UpstreamsPart {
   let listener: ((link: HomeAssistantLink) => void) | undefined;
-  const orphans = new Orphans(services);
+  const orphans = upstreamOrphans(services);
   const context = {
     ...services,
     dial,
