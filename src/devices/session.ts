@@ -123,6 +123,8 @@ export class Session implements PortSink {
   onBytes(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
     const { decoder, events } = this;
     if (this.guard !== undefined || this.isGapNext) this.markGap(bytes);
+    // Some drivers leave the parity bit of seven-bit data in place.
+    if (this.config.data_bits === 7) for (let at = start; at < end; at++) bytes[at] &= 0x7f;
     events.onInput(bytes, start, end, arrivalMs);
     decoder.push(bytes, start, end, arrivalMs);
     this.hasHeard = true;

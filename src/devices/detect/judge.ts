@@ -34,6 +34,7 @@ export interface Circumstances {
 /** The `evidence` that text needs where no noise has been heard, and where noise has come after it as well as before. */
 const FIRST_LINE_BITS = 12;
 const AMID_NOISE_BITS = 2 * CONVINCING_BITS;
+const NOISE_BYTE_BITS = 2;
 
 interface Candidate {
   format: FormatName;
@@ -96,9 +97,14 @@ export class Judge {
       if (run !== first || withParity !== undefined) return run.bits >= CONVINCING_BITS;
       return run.bits >= (isRateKnown && hasWaited ? 1 : FIRST_LINE_BITS);
     };
-    const found = isText(config.format) ? runs.find(isEnough) : undefined;
+    // At a rate that is known, short runs count together if they outweigh the noise between them.
+    const noiseBytes = runs.reduce((count, { start, end }) => count - (end - start), sample.length);
+    const netBits = runs.reduce((sum, { bits }) => sum + bits, -NOISE_BYTE_BITS * noiseBytes);
+    const isMostlyText = isRateKnown && withParity === undefined && netBits >= CONVINCING_BITS;
+    const isSubstantial = ({ bits }: TextRun): boolean => bits >= FIRST_LINE_BITS;
+    const found = isText(config.format) ? runs.find((run) => isEnough(run) || (isMostlyText && isSubstantial(run))) : undefined;
     if (found !== undefined) {
-      return { format: 'text', decoder: lines, start: first.bits >= FIRST_LINE_BITS ? 0 : found.start };
+      return { format: 'text', decoder: lines, start: isSubstantial(first) ? 0 : found.start };
     }
     return last.bits > 0 ? 'lines' : last === first ? 'unfinished' : 'noise';
   }

@@ -17,7 +17,8 @@ const VERSION_CODE = '1-3:0.2.8(';
 export const recognise: Recogniser = (sample) => {
   const text = sample.toString('latin1');
   if (/^\d-\d{1,2}:\d{1,2}\.\d{1,3}\.\d{1,3}(\*\d+)?\([ -~]*\)\r?\n/m.test(text)) return 'yes';
-  return /^\/[A-Za-z]{3}\d/m.test(text) ? 'maybe' : 'no';
+  // A header, or the end of a line whose start was missed.
+  return /^\/[A-Za-z]{3}\d|^[\d.:-]{0,16}\(?[\w.*]{0,99}\)\r$/m.test(text) ? 'maybe' : 'no';
 };
 
 interface Value {

@@ -113,7 +113,7 @@ export function readKeyValues(line: string, decimal: '.' | ',' | undefined): Key
     }
     // `Status: OK` is a reading; `Error: no sensor found` and `http://host` are not.
     if (mark[0] === '=' || (mark === ': ' && !value.includes(' '))) isProse = false;
-    const hasLoneComma = /^[+-]?\d+,\d+(?![\d.,])/.test(value);
+    const hasLoneComma = /^[+-]?\d+(\.\d{3})*,\d+(?![\d.,])/.test(value);
     if (hasLoneComma && commas === undefined) result.ambiguous = value;
     const list = hasLoneComma && commas === true ? undefined : readList(value);
     const quantities = value.split(/(?<=\D) +(?=[+-]?\d)/).map(readQuantity);
