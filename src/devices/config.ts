@@ -99,6 +99,9 @@ function* problems(device: DeviceConfig): Iterable<string> {
   if (device.baud === 'auto' && (format === 'modbus' || has('request'))) {
     yield 'needs baud: a device that speaks only when asked cannot be found by listening';
   }
+  if (device.baud === 'auto' && format === 'forward' && framing === 'none') {
+    yield 'needs baud: frames with no checksum cannot be found by listening';
+  }
   if (has('request') !== has('every')) yield 'needs both request and every, or neither';
   if (format === 'modbus' && has('request')) yield 'is Modbus, which takes [[device.poll]] in place of request';
   if (format === 'modbus' && device.poll.length === 0) yield 'needs a [[device.poll]] table that lists registers';
@@ -110,7 +113,8 @@ function* problems(device: DeviceConfig): Iterable<string> {
     delimiter: isText(format) || format === 'raw',
     idle_gap: isText(format) || format === 'raw',
     length: format === 'raw',
-    framing: format === 'raw' || (framing !== 'slip' && ['auto', 'forward'].includes(format)),
+    framing:
+      format === 'raw' || (format === 'forward' && framing !== 'slip') || (format === 'auto' && framing === 'cobs'),
     columns: format === 'auto' || format === 'csv',
     pattern: isText(format),
     sentences: format === 'auto' || format === 'nmea',

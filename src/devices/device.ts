@@ -177,6 +177,7 @@ export class Device implements SessionEvents {
     const takesLines = isLines && (lastBaud !== undefined || !findsBaud(config));
     if (session.isUnderstood || takesLines) this.commands.onOpen(session.host, session.decoder);
     session.start();
+    if (known?.format === 'forward' && ['auto', 'forward'].includes(config.format)) await session.presume('forward');
     await this.setModemLines(session);
   }
 

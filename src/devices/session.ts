@@ -8,6 +8,7 @@ import type { Decoder, DecoderHost } from './decoder.ts';
 import { RATES } from './detect/baud-search.ts';
 import { Detector } from './detect/detector.ts';
 import type { Parity } from './detect/parity.ts';
+import { type FormatName, FORMATS } from './formats/table.ts';
 import { afterInput } from './quiet.ts';
 
 /** A line that was under way at the open shows within this time and three characters': FTDI chips hold bytes for 16 ms. */
@@ -44,6 +45,7 @@ export class Session implements PortSink {
   private wake: WakePolicy | undefined;
   private guard: Timer | undefined;
   private requests: Timer | undefined;
+  private presuming: Timer | undefined;
   private hasHeard = false;
   private isGapNext = false;
 
@@ -120,6 +122,14 @@ export class Session implements PortSink {
     this.port.start(this);
   }
 
+  /** A board that only takes commands may never speak, so after `boot_delay` of silence it is taken to be as it was. */
+  async presume(format: FormatName): Promise<void> {
+    const { decoder } = await FORMATS[format]();
+    this.presuming = afterInput(this.context.clock, this.config.boot_delay, () => {
+      if (!this.hasHeard) this.detector?.presume(format, decoder);
+    });
+  }
+
   onBytes(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
     const { decoder, events } = this;
     if (this.guard !== undefined || this.isGapNext) this.markGap(bytes);
@@ -141,6 +151,7 @@ export class Session implements PortSink {
     const closed = this.port.close();
     this.guard?.cancel();
     this.requests?.cancel();
+    this.presuming?.cancel();
     this.decoder.close?.();
     await closed;
   }

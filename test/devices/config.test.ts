@@ -6,11 +6,20 @@ import { ferrule } from '../support/gateway.ts';
 import { tempFolder, test } from '../support/suite.ts';
 
 const parse = (keys) => parseConfig({ device: { name: 'd', path: '/dev/null', ...keys } }, {}).device[0];
-const modbus = (register) => ({ baud: 9600, format: 'modbus', poll: { name: 'p', registers: { name: 'r', address: 0, ...register } } });
+const modbus = (register) => ({
+  baud: 9600,
+  format: 'modbus',
+  poll: { name: 'p', registers: { name: 'r', address: 0, ...register } },
+});
 
 test('baud and format are found unless given, and may be spelled freely', () => {
   assert.equal([parse({}).baud, parse({}).format], ['auto', 'auto']);
-  const { baud, format, usb } = parse({ baud: '9600', format: 'NMEA', path: undefined, usb: { vid: '0x1A86', pid: 0x403 } });
+  const { baud, format, usb } = parse({
+    baud: '9600',
+    format: 'NMEA',
+    path: undefined,
+    usb: { vid: '0x1A86', pid: 0x403 },
+  });
   assert.equal([baud, format, usb], [9600, 'nmea', { vid: '1a86', pid: '0403' }]);
 });
 

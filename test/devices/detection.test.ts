@@ -64,7 +64,11 @@ for (const [kind, garble] of Object.entries(GARBLES)) {
         const device = await tunable({}, garble);
         const tookMs = await device.sendUntilRead(baud, () => frame);
         const { decoder, data, written } = device;
-        assert.equal([tookMs < 15_000, decoder.baud, decoder.format, written], [true, baud, format, []], `${format} at ${baud}`);
+        assert.equal(
+          [tookMs < 15_000, decoder.baud, decoder.format, written],
+          [true, baud, format, []],
+          `${format} at ${baud}`,
+        );
         assert.equal(data, Array(data.length).fill(reading), `${format} at ${baud}`);
       }
     }
@@ -77,7 +81,9 @@ test('a device that prints twice a minute is found too, as is one at an unusual 
 });
 
 test('a rate at which nothing is heard does not end the search', async () => {
-  const device = await tunable({}, (bytes, sent, heard) => (heard === 9600 ? latin1('') : resample(bytes, sent, heard)));
+  const device = await tunable({}, (bytes, sent, heard) =>
+    heard === 9600 ? latin1('') : resample(bytes, sent, heard),
+  );
   assert.ok((await device.sendUntilRead(57600, () => 'temp=21.5\r\n')) < 15_000);
 });
 
@@ -160,7 +166,10 @@ test('random bytes are never taken for anything', async () => {
       device.push(random.bytes(random.int(1, 200)));
       await device.clock.advance(random.pick([5, 200, 700]));
     }
-    assert.equal([device.data, device.written, device.decoder.format, device.decoder.isBaffled], [[], [], 'auto', true]);
+    assert.equal(
+      [device.data, device.written, device.decoder.format, device.decoder.isBaffled],
+      [[], [], 'auto', true],
+    );
   }
 });
 

@@ -12,20 +12,34 @@ async function read(format, input, keys = {}) {
   return named;
 }
 
-const rmc = (time, date = '020127', talker = 'GN') => nmea(`${talker}RMC,${time},A,5130.000,N,00007.500,W,10.0,84.4,${date},,,A`);
+const rmc = (time, date = '020127', talker = 'GN') =>
+  nmea(`${talker}RMC,${time},A,5130.000,N,00007.500,W,10.0,84.4,${date},,,A`);
 const gga = (time, talker = 'GN') => nmea(`${talker}GGA,${time},5130.000,N,00007.500,W,1,08,0.9,45.4,M,46.9,M,,`);
 const place = { fix: true, lat: 51.5, lon: -0.125 };
 
 test('nmea: one reading for each epoch, from any talker and in any order', async () => {
   const extras = nmea('GPGSV,1,1,01,05,40,083,46') + nmea('GNVTG,84.4,T,,M,10.0,N,18.5,K,A');
-  const { data, units } = await read('nmea', rmc('120000.00') + extras + gga('120000.00', 'GP') + gga('120000.20', 'BD') + extras + rmc('120000.20', '020127', 'GB'));
+  const { data, units } = await read(
+    'nmea',
+    rmc('120000.00') +
+      extras +
+      gga('120000.00', 'GP') +
+      gga('120000.20', 'BD') +
+      extras +
+      rmc('120000.20', '020127', 'GB'),
+  );
   const fix = { ...place, alt_m: 45.4, speed_mps: 5.144, course_deg: 84.4, sats: 8, hdop: 0.9 };
-  assert.equal(data, ['00.000', '00.200'].map((seconds) => ({ ...fix, time: `2027-01-02T12:00:${seconds}Z` })));
+  assert.equal(
+    data,
+    ['00.000', '00.200'].map((seconds) => ({ ...fix, time: `2027-01-02T12:00:${seconds}Z` })),
+  );
   assert.is(units.speed_mps, 'm/s');
 });
 
 test('nmea: with no fix there is no position', async () => {
-  const stale = nmea('GPGGA,000001.0,5130.000,N,00007.500,W,0,00,,45.4,M,,M,,') + nmea('GPRMC,000001.0,V,5130.000,N,00007.500,W,0,0,060180,,,N');
+  const stale =
+    nmea('GPGGA,000001.0,5130.000,N,00007.500,W,0,00,,45.4,M,,M,,') +
+    nmea('GPRMC,000001.0,V,5130.000,N,00007.500,W,0,0,060180,,,N');
   const cold = nmea('GPRMC,,V,,,,,,,,,,N') + nmea('GPGGA,,,,,,0,00,99.99,,,,,,') + nmea('GPGLL,,,,,,V,N');
   const { data } = await read('nmea', `${cold}${cold}${stale}$GNRMC,101500.000,V,,,,,,,010126,,,N*52\r\n`);
   assert.equal(data, [
@@ -47,7 +61,10 @@ test('nmea: the last epoch is sent when the line goes quiet, dated by its arriva
 
 test('nmea: the date is carried across midnight', async () => {
   const { data } = await read('nmea', rmc('235959', '311226') + gga('000000'));
-  assert.equal(data.map(({ time }) => time), ['2026-12-31T23:59:59.000Z', '2027-01-01T00:00:00.000Z']);
+  assert.equal(
+    data.map(({ time }) => time),
+    ['2026-12-31T23:59:59.000Z', '2027-01-01T00:00:00.000Z'],
+  );
 });
 
 test('nmea: a bad checksum is rejected, and binary between sentences is skipped', async () => {
@@ -63,7 +80,16 @@ test('nmea: an old instrument with no checksum is read, but only if it never sen
 
 test('nmea: instruments get named fields, and other sentences go whole', async () => {
   const ais = nmea('AIVDM,1,1,,A,100000000000000000000000000,0', '!');
-  const bodies = ['WIMWV,45.0,R,20,N,A', 'SDDPT,3.5,-0.5', 'SDDBT,10.0,f,,M,,F', 'VWVHW,,T,90,M,,N,36,K', 'HCHDG,98.3,,,2.5,W', 'YXMTW,17.5,C', 'WIMWV,0,R,0,N,V', 'PXYZA,1'];
+  const bodies = [
+    'WIMWV,45.0,R,20,N,A',
+    'SDDPT,3.5,-0.5',
+    'SDDBT,10.0,f,,M,,F',
+    'VWVHW,,T,90,M,,N,36,K',
+    'HCHDG,98.3,,,2.5,W',
+    'YXMTW,17.5,C',
+    'WIMWV,0,R,0,N,V',
+    'PXYZA,1',
+  ];
   const input = bodies.map((body) => nmea(body)).join('') + ais;
   const { data, ids } = await read('nmea', input);
   assert.equal(ids, ['MWV', 'DPT', 'DBT', 'VHW', 'HDG', 'MTW', 'PXYZA', 'VDM']);
@@ -84,18 +110,27 @@ const charger = { PID: '0xA053', FW: '0159', V: 12810, I: -10, LOAD: 'ON', H19: 
 const chargerReading = { ...charger, H19: 12.34 };
 
 test('vedirect: a block is a reading, with its units', async () => {
-  const { data, units } = await read('vedirect', Buffer.concat([vedirect(charger).subarray(9), vedirect(charger), vedirect(charger)]));
+  const { data, units } = await read(
+    'vedirect',
+    Buffer.concat([vedirect(charger).subarray(9), vedirect(charger), vedirect(charger)]),
+  );
   assert.equal([data, units], [[chargerReading, chargerReading], { V: 'mV', I: 'mA', H19: 'kWh' }]);
 });
 
 test("vedirect: a battery monitor's two blocks are one reading", async () => {
-  const cycle = [vedirect({ PID: '0x203', V: 26201, SOC: 876, TTG: '---', BMV: '700' }), vedirect({ H1: -5000, H4: 3 })];
+  const cycle = [
+    vedirect({ PID: '0x203', V: 26201, SOC: 876, TTG: '---', BMV: '700' }),
+    vedirect({ H1: -5000, H4: 3 }),
+  ];
   const reading = { PID: '0x203', V: 26201, SOC: 876, TTG: null, BMV: '700', H1: -5000, H4: 3 };
   assert.equal((await read('vedirect', Buffer.concat([...cycle, ...cycle]))).data, [reading, reading]);
 });
 
 test('vedirect: the checksum may be any byte, and hex records may interrupt', async () => {
-  const characters = [...Array(256).keys()].map((n) => ({ ...charger, X: `x${'#'.repeat(n % 16)}${'0'.repeat(n >> 4)}` }));
+  const characters = [...Array(256).keys()].map((n) => ({
+    ...charger,
+    X: `x${'#'.repeat(n % 16)}${'0'.repeat(n >> 4)}`,
+  }));
   const blocks = characters.map(vedirect);
   for (const byte of latin1(':\r\n\t')) assert.ok(blocks.some((block) => block.at(-1) === byte));
   const hex = latin1(':A0102000543\n');
@@ -105,7 +140,10 @@ test('vedirect: the checksum may be any byte, and hex records may interrupt', as
 });
 
 test('vedirect: a damaged block is rejected', async () => {
-  const { data, rejected } = await decode([latin1(vedirect(charger).toString('latin1').replace('128', '129')), vedirect(charger)]);
+  const { data, rejected } = await decode([
+    latin1(vedirect(charger).toString('latin1').replace('128', '129')),
+    vedirect(charger),
+  ]);
   assert.equal([data, rejected], [[chargerReading], ['checksum']]);
 });
 
@@ -145,8 +183,14 @@ test('dsmr: a bad or missing CRC is rejected', async () => {
 });
 
 test('dsmr: an old meter has no CRC, gas on two lines, and seven bits with parity', async () => {
-  const old = '/ABC5 OLD\r\n\r\n1-0:1.7.0(0001.25*kW)\r\n0-1:24.3.0(270101120000)(00)(60)(1)(0-1:24.2.1)(m3)\r\n(00042.500)\r\n!\r\n';
-  const reading = { meter: 'ABC5 OLD', '1-0:1.7.0': 1.25, '0-1:24.3.0': 42.5, '0-1:24.3.0_time': '2027-01-01T12:00:00' };
+  const old =
+    '/ABC5 OLD\r\n\r\n1-0:1.7.0(0001.25*kW)\r\n0-1:24.3.0(270101120000)(00)(60)(1)(0-1:24.2.1)(m3)\r\n(00042.500)\r\n!\r\n';
+  const reading = {
+    meter: 'ABC5 OLD',
+    '1-0:1.7.0': 1.25,
+    '0-1:24.3.0': 42.5,
+    '0-1:24.3.0_time': '2027-01-01T12:00:00',
+  };
   assert.equal((await read('dsmr', old)).data, [reading]);
   assert.equal((await decodeSplit(withEvenParity(old))).data, [reading]);
 });
@@ -162,15 +206,40 @@ test('plantower: atmospheric values, and what else each model sends', async () =
     [[900, 300, 40, 4, 2, 1, 25, 215, 400, 0, 0], { ...counts, n5_0: 2, n10_0: 1, hcho: 0.025, temp: 21.5, rh: 40 }],
   ]) {
     const frame = plantower([...masses, ...words]);
-    const { data, units, rejected } = await read('plantower', Buffer.concat([frame.subarray(0, 9), frame, plantower([0xe100]), frame]));
-    assert.equal([data, units.pm25, rejected], [[{ ...base, ...more }, { ...base, ...more }], 'µg/m³', ['checksum']]);
+    const { data, units, rejected } = await read(
+      'plantower',
+      Buffer.concat([frame.subarray(0, 9), frame, plantower([0xe100]), frame]),
+    );
+    assert.equal(
+      [data, units.pm25, rejected],
+      [
+        [
+          { ...base, ...more },
+          { ...base, ...more },
+        ],
+        'µg/m³',
+        ['checksum'],
+      ],
+    );
   }
 });
 
 test('sds011: tenths of µg/m³; answers to commands and damaged frames give nothing', async () => {
   const damaged = sds011(1, 1).fill(9, 2, 3);
-  const { data, rejected } = await read('sds011', Buffer.concat([sds011(123, 0xaaab), damaged, sds011(6, 1, 0xc5), sds011(6, 7)]));
-  assert.equal([data, rejected], [[{ pm25: 12.3, pm10: 4369.1, id: '1234' }, { pm25: 0.6, pm10: 0.7, id: '1234' }], ['checksum']]);
+  const { data, rejected } = await read(
+    'sds011',
+    Buffer.concat([sds011(123, 0xaaab), damaged, sds011(6, 1, 0xc5), sds011(6, 7)]),
+  );
+  assert.equal(
+    [data, rejected],
+    [
+      [
+        { pm25: 12.3, pm10: 4369.1, id: '1234' },
+        { pm25: 0.6, pm10: 0.7, id: '1234' },
+      ],
+      ['checksum'],
+    ],
+  );
 });
 
 for (const [keys, wire, payloads, rejected = []] of [

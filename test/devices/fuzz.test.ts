@@ -37,7 +37,11 @@ function cases(random) {
     [{ format: 'nmea' }, () => nmea(random.pick(SENTENCES)), () => nmea(spoil(random.pick(SENTENCES)))],
     [{ format: 'vedirect' }, () => vedirect({ PID: 1, SOC: 5 }), () => vedirect({ [spoil('H1')]: spoil('123') })],
     [{ format: 'dsmr' }, () => dsmr(OBIS), () => dsmr(OBIS.map(spoil))],
-    [{ format: 'plantower' }, () => plantower(Array(13).fill(7)), () => plantower([...random.bytes(random.int(0, 18))])],
+    [
+      { format: 'plantower' },
+      () => plantower(Array(13).fill(7)),
+      () => plantower([...random.bytes(random.int(0, 18))]),
+    ],
     [{ format: 'sds011' }, () => sds011(1, 2), () => sds011(1, 2, random.int(0, 255))],
   ];
   const poll = { name: 'p', every: '10ms', registers: [{ name: 'v', address: 0, type: 'float32' }] };
@@ -45,8 +49,16 @@ function cases(random) {
     ...['json', 'keyvalue', 'csv', 'text'].map((format) => [{ format }, text, soup]),
     [{ decimal: ',', delimiter: '\n' }, text, soup],
     ...framed,
-    ...[{ framing: 'slip' }, { framing: 'cobs' }, { length: 7 }].map((keys) => [{ format: 'raw', ...keys }, () => latin1('\0\x02a\0\xc0'), soup]),
-    [{ format: 'modbus', poll }, () => modbus('01 03 04 43668000'), () => modbus(`0103${random.bytes(5).toString('hex')}`)],
+    ...[{ framing: 'slip' }, { framing: 'cobs' }, { length: 7 }].map((keys) => [
+      { format: 'raw', ...keys },
+      () => latin1('\0\x02a\0\xc0'),
+      soup,
+    ]),
+    [
+      { format: 'modbus', poll },
+      () => modbus('01 03 04 43668000'),
+      () => modbus(`0103${random.bytes(5).toString('hex')}`),
+    ],
     [{}, text, soup],
     [{}, () => random.pick(framed)[1](), text],
   ];
@@ -74,7 +86,8 @@ for (const [index, [keys]] of cases(seeded(0)).entries()) {
     const input = Buffer.concat(Array.from({ length: 1500 }, piece));
     const device = await decode(random.split(input, 200), keys, keys.format === 'modbus' || !keys.format ? 20 : 0);
     assert.ok(device.data.length > 20, `${device.data.length} readings`);
-    if (keys.format !== undefined && keys.format !== 'modbus') assert.equal(device.texts, (await decode(input, keys)).texts);
+    if (keys.format !== undefined && keys.format !== 'modbus')
+      assert.equal(device.texts, (await decode(input, keys)).texts);
 
     for (const filler of ['a', '\r\na\t1', '1-0:1.8.1(1)\n']) {
       device.push('\n/ABC5\n');
@@ -87,7 +100,25 @@ for (const [index, [keys]] of cases(seeded(0)).entries()) {
 test('no long line makes a regular expression run away', async () => {
   const device = await openDecoder({ delimiter: '\n' });
   const others = await Promise.all(['nmea', 'dsmr', 'auto'].map((format) => openDecoder({ format })));
-  const units = [' ', '1', '1,', 'a=', 'a: ', '"', "'", '"\\', '(', '(1)', '!ABC,', '/ABC', '\x1b[', 'a ', '\t', '1 g ', '\r'];
+  const units = [
+    ' ',
+    '1',
+    '1,',
+    'a=',
+    'a: ',
+    '"',
+    "'",
+    '"\\',
+    '(',
+    '(1)',
+    '!ABC,',
+    '/ABC',
+    '\x1b[',
+    'a ',
+    '\t',
+    '1 g ',
+    '\r',
+  ];
   const before = process.cpuUsage();
   for (const unit of units) {
     for (const start of ['', '{', 'a=1 ', '1-0:1.8.1']) {

@@ -123,7 +123,12 @@ test('every type reads and writes in every order', async () => {
     float64: ['0.1', '3fb999999999999a'],
   };
   const swap = (word) => word.slice(2) + word.slice(0, 2);
-  const orders = { ABCD: (w) => w, CDAB: (w) => w.reverse(), BADC: (w) => w.map(swap), DCBA: (w) => w.map(swap).reverse() };
+  const orders = {
+    ABCD: (w) => w,
+    CDAB: (w) => w.reverse(),
+    BADC: (w) => w.map(swap),
+    DCBA: (w) => w.map(swap).reverse(),
+  };
   for (const [type, [text, digits]] of Object.entries(values)) {
     for (const [order, arrange] of Object.entries(orders)) {
       const device = await master({ name: 'p', registers: [{ name: 'v', address: 0, type, order, writable: true }] });

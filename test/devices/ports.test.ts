@@ -42,7 +42,8 @@ test('each usual baud rate is found, with nothing written and no garbage publish
     rates.map((baud) => [baud, 'keyvalue']),
   );
   await seen.find(({ topic }) => topic.includes('921600'));
-  for (const { topic, json } of seen.messages) assert.equal(json.data, { baud: Number(topic.split('/')[1]), temp: 21.5 });
+  for (const { topic, json } of seen.messages)
+    assert.equal(json.data, { baud: Number(topic.split('/')[1]), temp: 21.5 });
   for (const port of ports) assert.is(port.received().length, 0);
 
   await Promise.all([...devices, gateway].map((running) => running.stop()));
@@ -76,7 +77,10 @@ for (const [ring, env] of Object.entries({ native: {}, typescript: { FERRULE_NAT
     await whole.write('{"t":21.5}\n');
     const stream = 'temp=1234.5,rh=678.9\n'.repeat(8);
     let at = 0;
-    const timer = setInterval(() => void streaming.write(stream.slice(at % stream.length, (at % stream.length) + 8)).then(() => (at += 8)), 1);
+    const timer = setInterval(
+      () => void streaming.write(stream.slice(at % stream.length, (at % stream.length) + 8)).then(() => (at += 8)),
+      1,
+    );
     cleanUp(() => clearInterval(timer));
     const config = Object.entries({ cut, whole, streaming }).map(([name, port]) => device(name, port));
     const gateway = await startGateway(config.join(''), { env });
@@ -99,8 +103,15 @@ for (const [ring, env] of Object.entries({ native: {}, typescript: { FERRULE_NAT
     await seen.find(({ topic }) => topic.endsWith('/up'));
     first.unplug();
     await seen.find(({ json }) => json.state === 'offline');
-    const targets = () => readdirSync(`/proc/${gateway.pid}/fd`).map((fd) => readlinkSync(`/proc/${gateway.pid}/fd/${fd}`));
-    await waitFor('the close', async () => (await Promise.resolve().then(targets).catch(() => [pty])).every((target) => !target.startsWith(pty)));
+    const targets = () =>
+      readdirSync(`/proc/${gateway.pid}/fd`).map((fd) => readlinkSync(`/proc/${gateway.pid}/fd/${fd}`));
+    await waitFor('the close', async () =>
+      (
+        await Promise.resolve()
+          .then(targets)
+          .catch(() => [pty])
+      ).every((target) => !target.startsWith(pty)),
+    );
 
     const second = plugIn(first.path);
     await online(gateway);
@@ -113,7 +124,9 @@ for (const [ring, env] of Object.entries({ native: {}, typescript: { FERRULE_NAT
 
 test('a port in cooked mode is made raw, and seven-bit data loses its parity bit', async () => {
   const [raw, seven] = [plugIn(), plugIn()];
-  const config = device('raw', raw, 'baud = 9600\nformat = "raw"\nlength = 4') + device('seven', seven, 'baud = 9600\ndata_bits = 7\nparity = "even"');
+  const config =
+    device('raw', raw, 'baud = 9600\nformat = "raw"\nlength = 4') +
+    device('seven', seven, 'baud = 9600\ndata_bits = 7\nparity = "even"');
   const [, seen] = await watch(config);
   await raw.write(latin1('\x03\x0d\x11\x13'));
   const [{ json }] = await seen.first(1);
@@ -133,21 +146,45 @@ test('units reach the status before their reading, and chatter reaches the log',
 
 test('a device that speaks only when asked is asked', async () => {
   const port = plugIn();
-  const [, seen] = await watch(device('d', port, 'baud = 9600\nrequest = "READ?"\nevery = "100ms"\nline_ending = "\\r"'));
+  const [, seen] = await watch(
+    device('d', port, 'baud = 9600\nrequest = "READ?"\nevery = "100ms"\nline_ending = "\\r"'),
+  );
   await waitFor('two requests', () => port.received().toString().startsWith('READ?\rREAD?\r'));
   await port.write('+4.876E+00\r\n');
   assert.equal(dataOf(await seen.first(1)), [4.876]);
 });
 
+test('a forward board that stays silent after a restart still gets its commands', async () => {
+  const port = plugIn();
+  const config = device('d', port, 'boot_delay = "50ms"');
+  const [gateway, seen] = await watch(config);
+  await port.write(Buffer.from('07010474656d70010101080432312e3527d900', 'hex'));
+  assert.equal(dataOf(await seen.first(1)), [21.5]);
+  await gateway.stop();
+  const [, { client }] = await watch(config, 'dev/d/result', { folder: gateway.folder });
+  await client.publishAsync('dev/d/down', 'OPEN', { qos: 1 });
+  await waitFor('a frame', () => /OPEN[^]*\0$/.test(port.received().toString('latin1')));
+});
+
 test('readings are thinned, and those left out are counted', async () => {
   const rules = { slow: 'min_interval = "1h"', changed: 'on_change = true', band: 'deadband = { t = 0.5 }' };
   const ports = Object.keys(rules).map(() => plugIn());
-  const [gateway, seen] = await watch(Object.entries(rules).map(([name, rule], i) => device(name, ports[i], rule)).join(''));
+  const [gateway, seen] = await watch(
+    Object.entries(rules)
+      .map(([name, rule], i) => device(name, ports[i], rule))
+      .join(''),
+  );
   for (const port of ports) await port.write('t=20.1 n=1\nt=20.1 n=1\nt=20.4 n=1\nt=20.6 n=1\nt=20.6 n=2\n');
   const { devices } = await gateway.statusWhere(({ devices }) => devices.every((d) => d.received + d.thinned === 5));
-  assert.equal(devices.map(({ thinned }) => thinned), [4, 1, 2]);
+  assert.equal(
+    devices.map(({ thinned }) => thinned),
+    [4, 1, 2],
+  );
   const band = dataOf((await seen.first(8)).filter(({ topic }) => topic.includes('band')));
-  assert.equal(band.map(({ t }) => t), [20.1, 20.6, 20.6]);
+  assert.equal(
+    band.map(({ t }) => t),
+    [20.1, 20.6, 20.6],
+  );
 });
 
 test('a locked port is left alone, its holder is named, and it is opened once it is free', async () => {
@@ -158,7 +195,8 @@ test('a locked port is left alone, its holder is named, and it is opened once it
   writeFileSync(`${root}/run/lock/LCK..${realpathSync(filed.path).split('/').at(-1)}`, `      ${locker.pid}\n`);
   const gateway = await startGateway(device('a', flocked) + device('b', filed), { env: { FERRULE_SYSROOT: root } });
   const { devices } = await gateway.statusWhere(({ devices }) => devices.every(({ error }) => error));
-  for (const { error } of devices) assert.match(error, new RegExp(`locked by \\w+ \\(pid ${locker.pid}\\). Close that program`));
+  for (const { error } of devices)
+    assert.match(error, new RegExp(`locked by \\w+ \\(pid ${locker.pid}\\). Close that program`));
   assert.match((await run('stty', ['-aF', filed.path])).stdout, /38400 baud[^]* echo /);
   await locker.stop();
   await online(gateway);
@@ -190,11 +228,22 @@ test('Modbus reads and writes work against libmodbus', async () => {
   const writes = [{ pump: true }, { pump: false, fan: true }, { setpoint: -21.5 }, { limit: 230.1 }, { absent: 1 }];
   for (const write of writes) await seen.client.publishAsync('dev/plc/down/main', JSON.stringify(write), { qos: 1 });
   const outcomes = (await results.first(5)).map(({ json }) => json);
-  assert.equal(outcomes.map(({ status }) => status), ['confirmed', 'confirmed', 'confirmed', 'confirmed', 'refused']);
+  assert.equal(
+    outcomes.map(({ status }) => status),
+    ['confirmed', 'confirmed', 'confirmed', 'confirmed', 'refused'],
+  );
   assert.match(outcomes[4].reason, 'illegal data address');
 
   const { json } = await seen.find((message) => message.json.data.limit === 230.1);
-  assert.equal(json.data, { volts: 230.1, door: true, pump: false, fan: true, setpoint: -21.5, limit: 230.1, absent: null });
+  assert.equal(json.data, {
+    volts: 230.1,
+    door: true,
+    pump: false,
+    fan: true,
+    setpoint: -21.5,
+    limit: 230.1,
+    absent: null,
+  });
   await server.printed(/function 16: ff29 199a 4366/);
   for (const code of [1, 2, 3, 4, 5, 6, 15]) assert.match(server.stdout, `function ${code}:`);
 });

@@ -9,7 +9,10 @@ const dht = { Humidity: 45, Temperature: 23.1 };
 const LINES = [
   ['{"t":21.5,"ok":true}', { t: 21.5, ok: true }],
   ['{"t":nan,"h":41.2,"e":ovf,"s":"nan"}', { t: null, h: 41.2, e: null, s: 'nan' }],
-  ['{"a":inf,"b":-inf,"c":NaN,"d":[nan,1e5],"s":"it\'s inf"}', { a: null, b: null, c: null, d: [null, 1e5], s: "it's inf" }],
+  [
+    '{"a":inf,"b":-inf,"c":NaN,"d":[nan,1e5],"s":"it\'s inf"}',
+    { a: null, b: null, c: null, d: [null, 1e5], s: "it's inf" },
+  ],
   [`{'t': 21.5, 'ok': True, 'e': None, 's': 'a"b'}`, { t: 21.5, ok: true, e: null, s: 'a"b' }],
   ['\ufeff{"t":1}', { t: 1 }],
   ['[1,2,nan]', [1, 2, null]],
@@ -116,7 +119,13 @@ test('a comma with two meanings is named, and decimal settles it', async () => {
 });
 
 test('a header names the columns, and may repeat', async () => {
-  for (const rows of ['temp,rh\n21.5,40\n', 'temp;rh\r\n\r\n21,5;40\r\n', '\ufeff"temp"\t"rh"\n21.5\t40\n', 'temp rh\n21.5 40\n', '# temp, rh,\n21.5, 40,\n']) {
+  for (const rows of [
+    'temp,rh\n21.5,40\n',
+    'temp;rh\r\n\r\n21,5;40\r\n',
+    '\ufeff"temp"\t"rh"\n21.5\t40\n',
+    'temp rh\n21.5 40\n',
+    '# temp, rh,\n21.5, 40,\n',
+  ]) {
     assert.equal((await decodeSplit(rows + rows)).data, [climate, climate], rows);
   }
 });
@@ -177,7 +186,9 @@ test('text gives the exact string', async () => {
 });
 
 test("a pattern's named groups become fields", async () => {
-  const { data, rejected } = await decodeSplit('T+21.5/H40 A\nbusy\n', { pattern: 'T(?<temp>.+)/H(?P<rh>\\d+) (?<zone>.)' });
+  const { data, rejected } = await decodeSplit('T+21.5/H40 A\nbusy\n', {
+    pattern: 'T(?<temp>.+)/H(?P<rh>\\d+) (?<zone>.)',
+  });
   assert.equal([data, rejected], [[{ ...climate, zone: 'A' }], ['no-match']]);
 });
 
@@ -199,7 +210,13 @@ test('noise at power-up is one rejection', async () => {
 
 test('a line with control bytes, or mostly high ones, is noise', async () => {
   const { data, rejected } = await decode(latin1('temp=21.5\nt=2\x011\nt=3\n\xe6\xfe\xf8x\nt=4\n'));
-  assert.equal([data, rejected], [[{ temp: 21.5 }, { t: 3 }, { t: 4 }], ['noise', 'noise']]);
+  assert.equal(
+    [data, rejected],
+    [
+      [{ temp: 21.5 }, { t: 3 }, { t: 4 }],
+      ['noise', 'noise'],
+    ],
+  );
 });
 
 for (const [first, rest, data] of [

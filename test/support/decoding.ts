@@ -78,7 +78,11 @@ const hex = (value, digits) => value.toString(16).toUpperCase().padStart(digits,
 
 /** What devices send, with their checksums. */
 export const frames = {
-  nmea: (body, start = '$') => `${start}${body}*${hex([...latin1(body)].reduce((a, b) => a ^ b), 2)}\r\n`,
+  nmea: (body, start = '$') =>
+    `${start}${body}*${hex(
+      [...latin1(body)].reduce((a, b) => a ^ b),
+      2,
+    )}\r\n`,
   vedirect(fields) {
     const lines = Object.entries(fields).map(([label, value]) => `\r\n${label}\t${value}`);
     const text = latin1(`${lines.join('')}\r\nChecksum\t`);

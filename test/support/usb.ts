@@ -5,7 +5,13 @@ import { tempFolder } from './suite.ts';
 
 export const CH340 = { idVendor: '1a86', idProduct: '7523', product: 'USB Serial' };
 export const CP2102 = { idVendor: '10c4', idProduct: 'ea60', product: 'CP2102 USB to UART Bridge', serial: '0001' };
-export const FTDI = { idVendor: '0403', idProduct: '6001', manufacturer: 'FTDI', product: 'FT232R', serial: 'A10KX3Fz' };
+export const FTDI = {
+  idVendor: '0403',
+  idProduct: '6001',
+  manufacturer: 'FTDI',
+  product: 'FT232R',
+  serial: 'A10KX3Fz',
+};
 
 /** A sysfs and a /dev for `FERRULE_SYSROOT`, laid out as the kernel does it, whose ports are pseudo-terminals. */
 export function fakeSystem() {

@@ -1,8 +1,9 @@
 import type { Timer } from '../../base/clock.ts';
 import type { WakePolicy } from '../../ring/layout.ts';
 import { checkJson } from '../../wire/json.ts';
-import type { Decoder, DecoderHost } from '../decoder.ts';
+import type { Decoder, DecoderHost, Format } from '../decoder.ts';
 import { decoder as lines } from '../formats/lines.ts';
+import type { FormatName } from '../formats/table.ts';
 import { afterInput } from '../quiet.ts';
 import { Adopted } from './adopted.ts';
 import { BaudSearch } from './baud-search.ts';
@@ -98,6 +99,11 @@ export class Detector implements Decoder {
     } else {
       this.unclearMs = Math.min(this.unclearMs, arrivalMs);
     }
+  }
+
+  /** Takes a port that has sent nothing to be in this format. If it is not, what it sends will start the search again. */
+  presume(format: FormatName, decoder: Format): void {
+    if (this.found === undefined) this.adopt({ format, decoder, start: 0 });
   }
 
   gap(): void {

@@ -102,7 +102,9 @@ export class Judge {
     const netBits = runs.reduce((sum, { bits }) => sum + bits, -NOISE_BYTE_BITS * noiseBytes);
     const isMostlyText = isRateKnown && withParity === undefined && netBits >= CONVINCING_BITS;
     const isSubstantial = ({ bits }: TextRun): boolean => bits >= FIRST_LINE_BITS;
-    const found = isText(config.format) ? runs.find((run) => isEnough(run) || (isMostlyText && isSubstantial(run))) : undefined;
+    const found = isText(config.format)
+      ? runs.find((run) => isEnough(run) || (isMostlyText && isSubstantial(run)))
+      : undefined;
     if (found !== undefined) {
       return { format: 'text', decoder: lines, start: isSubstantial(first) ? 0 : found.start };
     }

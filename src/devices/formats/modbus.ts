@@ -91,7 +91,8 @@ class Master implements Decoder {
     this.timer?.cancel();
     this.writes = this.writes.filter(({ command }) => !command.isFinished);
     const nowMs = clock.monotonicMs();
-    const readyMs = ({ dueMs, unit }: Poll): number => Math.max(dueMs, unit.backedOffMs, unit.quarantinedMs);
+    const readyMs = ({ dueMs, next, unit }: Poll): number =>
+      Math.max(next > 0 ? 0 : dueMs, unit.backedOffMs, unit.quarantinedMs);
     const poll = this.polls.reduce((first, other) => (readyMs(other) < readyMs(first) ? other : first));
     const writable = this.bus.knowsEcho ? this.writes : [];
     const nextMs = Math.min(readyMs(poll), ...writable.map((write) => write.poll.unit.quarantinedMs));
@@ -120,6 +121,7 @@ class Master implements Decoder {
 
   private read(poll: Poll): void {
     const { config, blocks, values } = poll;
+    if (poll.next === 0) poll.dueMs = Math.max(poll.dueMs + config.every, this.host.clock.monotonicMs());
     const block = blocks[poll.next++];
     this.send(poll, readRequest(config.unit, block.table, block.address, block.count), (outcome) => {
       if (block === blocks[0]) poll.problem = undefined;
@@ -135,7 +137,6 @@ class Master implements Decoder {
       if (values.size > 0 && !('failure' in outcome)) this.publish(poll);
       values.clear();
       poll.next = 0;
-      poll.dueMs = Math.max(poll.dueMs + config.every, this.host.clock.monotonicMs());
     });
   }
 
@@ -157,6 +158,7 @@ class Master implements Decoder {
         command.finish({ status: isUntouched ? 'refused' : 'unknown', reason: describe(poll.config, outcome) });
       } else if (write.next === requests.length) {
         command.finish({ status: 'confirmed' });
+        // The next reading shows what the write did, so it comes at once.
         poll.dueMs = Math.min(poll.dueMs, this.host.clock.monotonicMs());
       }
     });

@@ -117,7 +117,12 @@ export class Epochs {
     if (epoch === undefined) return;
     if (TIMED.has(type)) epoch.addresses.add(address);
     const given = Object.entries(report).filter(([, value]) => value !== undefined);
-    epoch.report = { ...Object.fromEntries(given), ...epoch.report };
+    // A later position is the fresher one. For the rest, the first sentence to give it is the most exact.
+    epoch.report = {
+      ...Object.fromEntries(given),
+      ...epoch.report,
+      position: report.position ?? epoch.report.position,
+    };
     // These two hold all that a reading has, so there is no need to wait for the next epoch.
     const types = [...epoch.addresses].join();
     if (types.includes('RMC') && /GGA|GNS/.test(types)) this.flush();
