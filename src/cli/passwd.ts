@@ -52,7 +52,8 @@ export async function main(args: string[]): Promise<number> {
 /** Only this key is read, since the config is not valid until the file exists. */
 function configuredFile(config: string | undefined): string {
   const auth = config === undefined ? undefined : (readToml(config).auth as { password_file?: unknown } | undefined);
-  if (config !== undefined && typeof auth?.password_file === 'string') return resolve(dirname(config), auth.password_file);
+  if (config !== undefined && typeof auth?.password_file === 'string')
+    return resolve(dirname(config), auth.password_file);
   const fix = 'Add password_file = "passwd" to the [auth] table, or give --file FILE.';
   throw new UserError(`${config ?? 'the config'} names no password file. ${fix}`, BAD_USAGE);
 }

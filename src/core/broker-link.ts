@@ -19,6 +19,11 @@ export interface Hub {
   publishAll(from: BrokerLink, messages: readonly Message[]): Refusal | undefined;
 }
 
+/** A Mosquitto that bridges to us reports its state in `$SYS`, and cannot connect unless it may. */
+function isReserved(topic: string): boolean {
+  return /^\$(SYS|share)(\/|$)/.test(topic) && !/^\$SYS\/broker\/connection\/[^/]+\/state$/.test(topic);
+}
+
 export class BrokerLink implements RoutedLink {
   isOpen = true;
   device: string | undefined = undefined;
@@ -79,7 +84,7 @@ export class BrokerLink implements RoutedLink {
   mayWrite(topic: string): boolean {
     if ((this.hub.devices.get(ownerOf(topic) ?? '') ?? this) !== this) return false;
     if (this.identity.trusted === true) return true;
-    return !/^\$(SYS|share)(\/|$)/.test(topic) && this.hub.access.mayWrite(this.identity, topic);
+    return !isReserved(topic) && this.hub.access.mayWrite(this.identity, topic);
   }
 
   claimDevice(name: string): boolean {

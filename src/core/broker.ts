@@ -204,6 +204,7 @@ function admitWriter(from: BrokerLink, { topic }: Message, route: Route): boolea
 }
 
 /** Whether it describes the running gateway, and so is retained only in memory. */
-function isPassing({ device }: BrokerLink, { topic }: Message): boolean {
-  return topic.name.startsWith('$SYS/') || (device !== undefined && topic.name === `dev/${device}/status`);
+function isPassing({ device, identity }: BrokerLink, { topic }: Message): boolean {
+  if (topic.name.startsWith('$SYS/')) return identity.trusted === true;
+  return device !== undefined && topic.name === `dev/${device}/status`;
 }

@@ -39,8 +39,23 @@ async function everyTransport() {
 test('mosquitto_pub and mosquitto_sub, over TCP, TLS and a Unix socket', async () => {
   const { gateway, ca, client, tcp, tls, mutual, path } = await everyTransport();
   const host = (port) => ['-h', '127.0.0.1', '-p', `${port}`];
-  const ways = [host(tcp), [...host(tls), '--cafile', ca], [...host(mutual), '--cafile', ca, '--cert', client.cert, '--key', client.key], ['--unix', path]];
-  const cases = ways.flatMap((way, i) => ['mqttv31', 'mqttv311', 'mqttv5'].map((version, j) => [...way, '-V', version, '-t', `t/${i}/${j}`, '-q', `${(i + j) % 3}`]));
+  const ways = [
+    host(tcp),
+    [...host(tls), '--cafile', ca],
+    [...host(mutual), '--cafile', ca, '--cert', client.cert, '--key', client.key],
+    ['--unix', path],
+  ];
+  const cases = ways.flatMap((way, i) =>
+    ['mqttv31', 'mqttv311', 'mqttv5'].map((version, j) => [
+      ...way,
+      '-V',
+      version,
+      '-t',
+      `t/${i}/${j}`,
+      '-q',
+      `${(i + j) % 3}`,
+    ]),
+  );
   const subscribers = cases.map((args) => start('mosquitto_sub', [...args, '-C', '1']));
   await gateway.statusWhere(({ mqtt }) => mqtt.subscriptions === cases.length);
   for (const [i, args] of cases.entries()) {
@@ -67,7 +82,13 @@ for transport, port, tls in json.loads(sys.argv[1]):
 
 test('paho, over TCP, TLS and WebSocket', async () => {
   const { ca, client, tcp, tls, mutual, ws, wss } = await everyTransport();
-  const ways = [['tcp', tcp, null], ['tcp', tls, [ca]], ['tcp', mutual, [ca, client.cert, client.key]], ['websockets', ws, null], ['websockets', wss, [ca]]];
+  const ways = [
+    ['tcp', tcp, null],
+    ['tcp', tls, [ca]],
+    ['tcp', mutual, [ca, client.cert, client.key]],
+    ['websockets', ws, null],
+    ['websockets', wss, [ca]],
+  ];
   const { stdout, stderr } = await run('/usr/bin/python3', ['-c', PAHO, JSON.stringify(ways)]);
   assert.is(stdout, '[(0, 70000), (1, 70000), (2, 70000)]\n'.repeat(15), stderr);
 });
@@ -85,7 +106,8 @@ test('MQTT.js, over every transport', async () => {
   ];
   const versions = [{ protocolVersion: 3, protocolId: 'MQIsdp' }, { protocolVersion: 4 }, { protocolVersion: 5 }];
   const subscribers = [];
-  for (const [where, options] of ways) for (const version of versions) subscribers.push(await subscribe(where, 't', { qos: 2, ...options, ...version }));
+  for (const [where, options] of ways)
+    for (const version of versions) subscribers.push(await subscribe(where, 't', { qos: 2, ...options, ...version }));
   const texts = subscribers.map((_, i) => `${i}`.padEnd(i % 5 === 0 ? 300_000 : 0));
   for (const [i, { client }] of subscribers.entries()) {
     await client.publishAsync('t', texts[i], { qos: i % 3 });
@@ -101,12 +123,24 @@ test('MQTT.js, over every transport', async () => {
 test('a client certificate is required where there is a ca, and SIGHUP takes up new ones without dropping anyone', async () => {
   const { gateway, ca, server, client, mutual } = await everyTransport();
   const [url, fresh] = [`mqtts://127.0.0.1:${mutual}`, makeCertificates()];
-  const identity = (trusted, { cert, key } = {}) => ({ ca: readFileSync(trusted), ...(cert && { cert: readFileSync(cert), key: readFileSync(key) }) });
-  const getsIn = (options) => mqttClient(url, options).then(() => true, () => false);
+  const identity = (trusted, { cert, key } = {}) => ({
+    ca: readFileSync(trusted),
+    ...(cert && { cert: readFileSync(cert), key: readFileSync(key) }),
+  });
+  const getsIn = (options) =>
+    mqttClient(url, options).then(
+      () => true,
+      () => false,
+    );
   assert.equal([await getsIn(identity(ca)), await getsIn(identity(ca, fresh.client))], [false, false]);
   const [oldIdentity, early] = [identity(fresh.ca, client), await subscribe(url, 't', identity(ca, client))];
 
-  for (const [from, to] of [[fresh.ca, ca], [fresh.server.cert, server.cert], [fresh.server.key, server.key]]) copyFileSync(from, to);
+  for (const [from, to] of [
+    [fresh.ca, ca],
+    [fresh.server.cert, server.cert],
+    [fresh.server.key, server.key],
+  ])
+    copyFileSync(from, to);
   assert.match(await gateway.reload(), /reloaded the config/);
   assert.is(await getsIn(oldIdentity), false);
   await (await mqttClient(url, identity(fresh.ca, fresh.client))).publishAsync('t', 'still here');
@@ -130,7 +164,9 @@ test('[MQTT-6.0.0-2] WebSocket: packets need not line up with messages; text, an
 
 test('a Mosquitto bridges to it, both ways', async () => {
   const gateway = await startGateway(listener());
-  const mosquitto = await startMosquitto({ settings: `connection edge\naddress 127.0.0.1:${gateway.port()}\ntopic t/# both 2` });
+  const mosquitto = await startMosquitto({
+    settings: `connection edge\naddress 127.0.0.1:${gateway.port()}\ntopic t/# both 2`,
+  });
   await gateway.statusWhere(({ mqtt }) => mqtt.subscriptions === 1);
   const sides = [await subscribe(gateway.port(), 't/#'), await subscribe(mosquitto.port, 't/#')];
   for (const [i, text] of ['out', 'in', 'out again'].entries()) {
@@ -153,7 +189,9 @@ test('what was acknowledged survives kill -9, unless storage.memory is set', asy
     gateway = await startGateway(config, { folder });
     const back = await connectTo(gateway.port());
     back.write(bytesOf(packet(0x10, 'MQTT', 4, 0, u16(0), 'logger')));
-    const expected = memory ? packet(0x20, 0, 0) : bytesOf(packet(0x20, 1, 0), packet(0x34, 'q', u16(1), Buffer.from('queued')));
+    const expected = memory
+      ? packet(0x20, 0, 0)
+      : bytesOf(packet(0x20, 1, 0), packet(0x34, 'q', u16(1), Buffer.from('queued')));
     assert.equal(await back.take(expected.length), expected);
     assert.is((await gateway.status()).mqtt.retained, memory ? 0 : 1);
     await gateway.stop();

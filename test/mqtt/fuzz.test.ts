@@ -23,7 +23,8 @@ function maker(random, version) {
   const topic = () => Array.from({ length: random.int(1, 3) }, word).join('/');
   const filter = () => random.pick(['', '', '$share/g/']) + random.pick([topic(), '#', `+/${word()}`, `${word()}/#`]);
   const id = () => random.pick([1, 2, 3, 255, 256, 65535]);
-  const some = (all) => (version < 5 ? undefined : Object.fromEntries(Object.entries(all).filter(() => random.chance(0.3))));
+  const some = (all) =>
+    version < 5 ? undefined : Object.fromEntries(Object.entries(all).filter(() => random.chance(0.3)));
   const ofMessage = () => ({
     payloadFormatIndicator: true,
     messageExpiryInterval: random.pick([1, 60, 2 ** 32 - 1]),
@@ -44,7 +45,13 @@ function maker(random, version) {
       keepalive: random.pick([0, 60]),
       ...(random.chance(0.5) && { username: word(), password: random.bytes(4) }),
       ...(random.chance(0.5) && {
-        will: { topic: topic(), payload: random.bytes(3), qos: random.int(0, 2), retain: random.chance(0.2), properties: some({ ...ofMessage(), willDelayInterval: 2 }) },
+        will: {
+          topic: topic(),
+          payload: random.bytes(3),
+          qos: random.int(0, 2),
+          retain: random.chance(0.2),
+          properties: some({ ...ofMessage(), willDelayInterval: 2 }),
+        },
       }),
       properties: some({ sessionExpiryInterval: 5, receiveMaximum: 2, maximumPacketSize: 300, topicAliasMaximum: 2 }),
     }),
@@ -62,7 +69,11 @@ function maker(random, version) {
     subscribe: () => ({
       cmd: 'subscribe',
       messageId: id(),
-      subscriptions: Array.from({ length: random.int(1, 3) }, () => ({ topic: filter(), qos: random.int(0, 2), ...options() })),
+      subscriptions: Array.from({ length: random.int(1, 3) }, () => ({
+        topic: filter(),
+        qos: random.int(0, 2),
+        ...options(),
+      })),
       properties: some({ subscriptionIdentifier: random.pick([1, 128, 2 ** 28 - 1]) }),
     }),
     unsubscribe: () => ({ cmd: 'unsubscribe', messageId: id(), unsubscriptions: [filter()] }),
@@ -83,7 +94,10 @@ function theirs(bytes, version) {
 /** Calls `read` if the bytes are exactly one packet, which lies inside a larger buffer as it does after a socket's read. */
 function framed(bytes, read) {
   const results = [];
-  const onPacket = (buffer, start, body, end) => (end - start === bytes.length && results.push(read(buffer, start, body, end)), false);
+  const onPacket = (buffer, start, body, end) => (
+    end - start === bytes.length && results.push(read(buffer, start, body, end)),
+    false
+  );
   const padded = Buffer.concat([Buffer.of(1, 2, 3), bytes, Buffer.alloc(40, 1)]);
   new Framer({ onPacket, onViolation() {} }, 2 ** 20).push(padded, 3, 3 + bytes.length);
   return results[0];
@@ -114,7 +128,11 @@ test('whatever PUBLISH is accepted, mqtt-packet reads the same from it and from 
       fanOut.write(out, writer, i, message, flags, id);
       assert.is(out.length, writer.size(message, message.topic.bytes, flags));
       const expected = { ...theirs(bytes, version), ...(id > 0 && { messageId: id }) };
-      assert.equal(essence(theirs(out.bytes.subarray(0, out.length), version)), essence(expected), bytes.toString('hex'));
+      assert.equal(
+        essence(theirs(out.bytes.subarray(0, out.length), version)),
+        essence(expected),
+        bytes.toString('hex'),
+      );
     }
   }
   assert.ok(accepted > 3300 * ROUNDS, 'some of the mutants are legal, and were compared');
@@ -125,7 +143,14 @@ test('a PUBLISH is written byte for byte as mqtt-packet writes it, at each size 
     const [out, payload] = [new ByteBuilder(), Buffer.alloc(length, 7)];
     const writer = Object.assign(new PublishWriter(5), { subscriptionIdentifiers: [5, 128] });
     writer.write(out, Message.of('t', payload), Buffer.from('t'), 2, 258);
-    const packet = { cmd: 'publish', topic: 't', payload, qos: 1, messageId: 258, properties: { subscriptionIdentifier: [5, 128] } };
+    const packet = {
+      cmd: 'publish',
+      topic: 't',
+      payload,
+      qos: 1,
+      messageId: 258,
+      properties: { subscriptionIdentifier: [5, 128] },
+    };
     assert.ok(out.bytes.subarray(0, out.length).equals(generate(packet, { protocolVersion: 5 })), `${length} bytes`);
   }
 });
@@ -139,7 +164,13 @@ test('acknowledgements agree with mqtt-packet, and the short way never takes wha
     writeAck(out, ACKS[cmd], messageId);
     assert.equal(out.bytes.subarray(0, out.length), generate({ cmd, messageId }));
     const tail = Array.from({ length: random.int(0, 3) }, () => random.pick([0, 0, 0x10]));
-    const bytes = Buffer.of(out.bytes[0] ^ random.pick([0, 0, 1, 2]), 2 + tail.length, messageId >> 8, messageId, ...tail);
+    const bytes = Buffer.of(
+      out.bytes[0] ^ random.pick([0, 0, 1, 2]),
+      2 + tail.length,
+      messageId >> 8,
+      messageId,
+      ...tail,
+    );
     const packetId = readPlainAck(bytes, 0, bytes.length, version);
     if (packetId === 0) continue;
     assert.equal(readRequest(bytes, 0, 2, bytes.length, version), { kind: 'ack', type: ACKS[cmd], packetId, code: 0 });
@@ -164,12 +195,42 @@ test('whatever CONNECT or SUBSCRIBE is accepted, mqtt-packet reads the same', ()
     const [got, expected] =
       kind === 'connect'
         ? [
-            [ours.clientId, ours.user, ours.password, ours.cleanStart, ours.keepAliveSeconds, ours.receiveMaximum, will?.message.topic.name, will?.message.payload(), will?.message.qos, will?.delaySeconds ?? 0],
-            [other.clientId, other.username, other.password, other.clean, other.keepalive, other.properties?.receiveMaximum ?? 65535, other.will?.topic, other.will?.payload, other.will?.qos, other.will?.properties?.willDelayInterval ?? 0],
+            [
+              ours.clientId,
+              ours.user,
+              ours.password,
+              ours.cleanStart,
+              ours.keepAliveSeconds,
+              ours.receiveMaximum,
+              will?.message.topic.name,
+              will?.message.payload(),
+              will?.message.qos,
+              will?.delaySeconds ?? 0,
+            ],
+            [
+              other.clientId,
+              other.username,
+              other.password,
+              other.clean,
+              other.keepalive,
+              other.properties?.receiveMaximum ?? 65535,
+              other.will?.topic,
+              other.will?.payload,
+              other.will?.qos,
+              other.will?.properties?.willDelayInterval ?? 0,
+            ],
           ]
         : [
-            [ours.packetId, ours.identifier, ours.wishes.map((wish) => [wish.filter, wish.qos, wish.noLocal, wish.retainAsPublished])],
-            [other.messageId, other.properties?.subscriptionIdentifier, other.subscriptions.map(({ topic, qos, nl = false, rap = false }) => [topic, qos, nl, rap])],
+            [
+              ours.packetId,
+              ours.identifier,
+              ours.wishes.map((wish) => [wish.filter, wish.qos, wish.noLocal, wish.retainAsPublished]),
+            ],
+            [
+              other.messageId,
+              other.properties?.subscriptionIdentifier,
+              other.subscriptions.map(({ topic, qos, nl = false, rap = false }) => [topic, qos, nl, rap]),
+            ],
           ];
     assert.equal(plain(got), plain(expected), bytes.toString('hex'));
   }
@@ -188,10 +249,15 @@ test('no input makes the broker throw, send a bad packet, leak, or disturb anoth
     const client = world.open(version);
     const legal = () => make.bytes(random.pick(['publish', 'publish', 'ack', 'subscribe', 'unsubscribe', 'ping']));
     const bad = () => random.mutate(random.chance(0.8) ? legal() : bytesFor(random.pick(BAD_PACKETS)[3], version));
-    const opening = random.chance(0.9) ? make.bytes('connect') : random.mutate(bytesFor(random.pick(BAD_CONNECTS)[3], version));
+    const opening = random.chance(0.9)
+      ? make.bytes('connect')
+      : random.mutate(bytesFor(random.pick(BAD_CONNECTS)[3], version));
     // A mutant may ask for another version, and is then answered in that one.
     if (theirs(opening, version)?.protocolVersion !== version) client.transport.write = () => true;
-    const stream = Buffer.concat([opening, ...Array.from({ length: random.int(0, 12) }, () => (random.chance(0.1) ? bad() : legal()))]);
+    const stream = Buffer.concat([
+      opening,
+      ...Array.from({ length: random.int(0, 12) }, () => (random.chance(0.1) ? bad() : legal())),
+    ]);
     for (const piece of random.split(stream, random.pick([3, 100, 5000]))) client.send(piece);
     client.answerAll();
     clients.push(client);

@@ -32,7 +32,13 @@ class Model {
   publish(topic, padding) {
     const messageId = Array.from({ length: 40 }, (_, i) => i + 1).find((id) => !this.sending.has(id));
     if (messageId === undefined) return;
-    const fields = { cmd: 'publish', topic, payload: `${this.id} ${this.published++}`.padEnd(padding), qos: this.qos, messageId };
+    const fields = {
+      cmd: 'publish',
+      topic,
+      payload: `${this.id} ${this.published++}`.padEnd(padding),
+      qos: this.qos,
+      messageId,
+    };
     this.sending.set(messageId, { fields, isReceived: false });
     this.client.send(fields);
   }
@@ -68,7 +74,8 @@ async function survive(seed, { ignoresSyncs = false } = {}) {
   }
 
   for (let crash = 0; crash < 8; crash++) {
-    for (const model of [once, atLeast, noise, online, ...(random.chance(0.5) ? [sometimes] : [])]) await model.connect(world);
+    for (const model of [once, atLeast, noise, online, ...(random.chance(0.5) ? [sometimes] : [])])
+      await model.connect(world);
     for (let step = random.int(1, 25); step > 0; step--) {
       for (let i = random.int(0, 4); i > 0; i--) random.pick([once, once, atLeast]).publish('dev/a/note', 0);
       // Enough to make the log compact itself around what waits for the others.
@@ -85,7 +92,10 @@ async function survive(seed, { ignoresSyncs = false } = {}) {
   const journal = [];
   await world.finish(world.journal.read(0).scan((message) => void journal.push(`${message.payload()}`)));
   const problems = [];
-  for (const [name, texts] of [['journal', journal], ...[online, sometimes, away].map(({ id, received }) => [id, received])]) {
+  for (const [name, texts] of [
+    ['journal', journal],
+    ...[online, sometimes, away].map(({ id, received }) => [id, received]),
+  ]) {
     for (const { id, qos, published } of [once, atLeast]) {
       const got = texts.filter((text) => text.startsWith(id)).map((text) => Number(text.split(' ')[1]));
       const distinct = new Set(got).size;

@@ -39,7 +39,10 @@ test('[MQTT-3.8.4-8] each version hears each other, at the lower of the two QoS'
         assert.equal(pick(await subscriber.take(), 'topic', 'text', 'qos'), [['t/é', text, Math.min(qos, granted)]]);
       }
     }
-    assert.equal(pick(await publisher.take(), 'cmd', 'messageId'), [['puback', 2], ['pubrec', 3]]);
+    assert.equal(pick(await publisher.take(), 'cmd', 'messageId'), [
+      ['puback', 2],
+      ['pubrec', 3],
+    ]);
   }
 });
 
@@ -61,13 +64,19 @@ test('[MQTT-4.6.0-2] acknowledgements keep their order, and wait for the sync of
   for (const topic of ['plain', 'dev/a/note', '$SYS/refused', 'plain']) client.publish(topic, 'x', { qos: 1 });
   assert.equal(pick(await client.take(), 'messageId').flat(), [1]);
   release();
-  assert.equal(pick(await client.take(), 'messageId', 'reasonCode'), [[2, 0], [3, 0x87], [4, 0]]);
+  assert.equal(pick(await client.take(), 'messageId', 'reasonCode'), [
+    [2, 0],
+    [3, 0x87],
+    [4, 0],
+  ]);
 });
 
 test('[MQTT-3.3.2-18] properties arrive unchanged and in order, also in a will, and not at all in 3.1.1', async () => {
   const world = await simulatedBroker();
   const seen = [];
-  world.broker.connect({ clientId: 'spy' }, { deliver: (message) => seen.push(message.properties.toString('hex')) }).subscribe('t', { qos: 0 });
+  world.broker
+    .connect({ clientId: 'spy' }, { deliver: (message) => seen.push(message.properties.toString('hex')) })
+    .subscribe('t', { qos: 0 });
   const [old, modern] = [await world.connect('old', { version: 4 }), await world.connect('new')];
   for (const client of [old, modern]) await client.subscribe('t');
   const before = [0x26, 'b', '1', 0x08, 'reply', 0x26, '7', '2'];
@@ -89,13 +98,24 @@ test('[MQTT-3.3.2-11] topic aliases work both ways, within what each side allows
   const { publisher, subscriber } = await pair('#', { properties: { topicAliasMaximum: 2 } });
   for (const topic of ['a', '', 'b', '', 'c', '']) publisher.publish(topic, 'x', { properties: { topicAlias: 64 } });
   assert.equal(pick(await subscriber.take(), 'topic', 'topicAlias'), [
-    ['a', 1], ['', 1], ['b', 2], ['', 2], ['c', undefined], ['c', undefined],
+    ['a', 1],
+    ['', 1],
+    ['b', 2],
+    ['', 2],
+    ['c', undefined],
+    ['c', undefined],
   ]);
 });
 
 test('[MQTT-3.3.4-9] no more is in flight than the client allows; what waits keeps its order and its expiry', async () => {
   const { publisher, subscriber, clock, status } = await pair('t', { properties: { receiveMaximum: 2 } });
-  for (const [text, qos, messageExpiryInterval] of [['1', 1], ['2', 2], ['stale', 1, 3], ['3', 1, 10], ['4', 0]]) {
+  for (const [text, qos, messageExpiryInterval] of [
+    ['1', 1],
+    ['2', 2],
+    ['stale', 1, 3],
+    ['3', 1, 10],
+    ['4', 0],
+  ]) {
     publisher.publish('t', text, { qos, properties: messageExpiryInterval && { messageExpiryInterval } });
   }
   assert.equal(await subscriber.texts(), ['1', '2']);
@@ -103,7 +123,10 @@ test('[MQTT-3.3.4-9] no more is in flight than the client allows; what waits kee
   subscriber.send({ cmd: 'pubrec', messageId: 2, reasonCode: 0 });
   assert.equal(pick(await subscriber.take(), 'cmd'), [['pubrel']]);
   subscriber.send({ cmd: 'pubcomp', messageId: 2, reasonCode: 0 });
-  assert.equal(pick(await subscriber.take(), 'text', 'messageExpiryInterval'), [['3', 6], ['4', undefined]]);
+  assert.equal(pick(await subscriber.take(), 'text', 'messageExpiryInterval'), [
+    ['3', 6],
+    ['4', undefined],
+  ]);
   assert.equal(status().dropped, { expired: 1 });
 });
 
@@ -122,7 +145,7 @@ test('[MQTT-2.2.1-4] packet ids wrap, and never reach one that is still in use',
   const acknowledge = (some) => subscriber.send(Buffer.concat(some.map((id) => Buffer.of(0x40, 2, id >> 8, id))));
   publisher.onPacket = () => {};
   burst(66_000);
-  for (let done = 1; done < ids.length || done === 1; ) {
+  for (let done = 1; done < ids.length || done === 1;) {
     await clock.settle();
     acknowledge(ids.slice(done, (done = ids.length)));
     await clock.settle();
@@ -138,9 +161,14 @@ test('[MQTT-2.2.1-4] packet ids wrap, and never reach one that is still in use',
 });
 
 test('[MQTT-3.1.2-25] what is too large for a client is counted and skipped, and a reason string is left out', async () => {
-  const { publisher, subscriber, status } = await pair('t', { properties: { maximumPacketSize: 40, topicAliasMaximum: 1 } });
+  const { publisher, subscriber, status } = await pair('t', {
+    properties: { maximumPacketSize: 40, topicAliasMaximum: 1 },
+  });
   for (const length of [33, 32, 1]) publisher.publish('t', 'x'.repeat(length), { qos: 1 });
-  assert.equal(pick(await subscriber.take(), 'length', 'topicAlias'), [[38, undefined], [10, 1]]);
+  assert.equal(pick(await subscriber.take(), 'length', 'topicAlias'), [
+    [38, undefined],
+    [10, 1],
+  ]);
   assert.equal(status().dropped, { 'too-large': 1 });
   subscriber.publish('$SYS/x', '', { qos: 1 });
   assert.equal(pick(await subscriber.take(), 'reasonCode', 'reasonString'), [[0x87, undefined]]);
@@ -151,7 +179,9 @@ test('[MQTT-3.1.2-29] a refusal has a reason string, unless the client asked for
   for (const requestProblemInformation of [true, false]) {
     const client = await connect('c', { properties: { requestProblemInformation } });
     client.publish('$SYS/x', '', { qos: 2 });
-    const reason = requestProblemInformation ? 'a message to "$SYS/x" was refused: this client may not publish there' : undefined;
+    const reason = requestProblemInformation
+      ? 'a message to "$SYS/x" was refused: this client may not publish there'
+      : undefined;
     assert.equal(pick(await client.take(), 'cmd', 'reasonCode', 'reasonString'), [['pubrec', 0x87, reason]]);
   }
 });
@@ -167,7 +197,9 @@ test('[MQTT-3.3.5-2 of 3.1.1] a refused QoS 1 message is never acknowledged', as
 });
 
 test('[MQTT-3.3.4-4] overlapping subscriptions give one message, with every identifier and the highest QoS', async () => {
-  const { publisher, subscriber } = await pair('a/#', { options: { qos: 0, properties: { subscriptionIdentifier: 1 } } });
+  const { publisher, subscriber } = await pair('a/#', {
+    options: { qos: 0, properties: { subscriptionIdentifier: 1 } },
+  });
   await subscriber.subscribe('a/+', { qos: 1, nl: true, properties: { subscriptionIdentifier: 268_435_455 } });
   publisher.publish('a/b', 'theirs', { qos: 2 });
   assert.equal(pick(await subscriber.take(), 'qos', 'subscriptionIdentifier'), [[1, [1, 268_435_455]]]);
@@ -185,7 +217,10 @@ test('[MQTT-3.3.1-9] retain handling, retain as published, clearing and expiry',
     assert.is((await subscriber.subscribe(filter, options)).cmd, 'suback');
     return pick(await subscriber.take(), 'text', 'retain', 'qos', 'messageExpiryInterval');
   };
-  const both = [['kept', true, 1, undefined], ['brief', true, 0, 3]];
+  const both = [
+    ['kept', true, 1, undefined],
+    ['brief', true, 0, 3],
+  ];
   assert.equal(await retainedFor('r/+', { rh: 0 }), both);
   assert.equal(await retainedFor('r/+', { rh: 1 }), []);
   assert.equal(await retainedFor('r/#', { rh: 1 }), both);
@@ -207,14 +242,22 @@ test('[MQTT-3.10.4-1] UNSUBSCRIBE removes the very filter, and says which there 
 
 test('[4.8.2] a shared subscription takes turns, and passes over a member that is behind or away', async () => {
   const { publisher, subscriber: all, connect, resume } = await pair('$share/other/t');
-  const members = [await connect('m1', { version: 4 }), await connect('m2', { properties: { receiveMaximum: 2 } }), await resume('m3')];
+  const members = [
+    await connect('m1', { version: 4 }),
+    await connect('m2', { properties: { receiveMaximum: 2 } }),
+    await resume('m3'),
+  ];
   for (const member of members) await member.subscribe('$share/g/t', { qos: 1 });
   const round = async (count) => {
     for (let i = 0; i < count; i++) publisher.publish('t', `${i}`, { qos: 1 });
     assert.is((await all.texts()).length, count);
     return Promise.all(members.map((member) => member.texts()));
   };
-  assert.equal(await round(6), [['0', '3'], ['1', '4'], ['2', '5']]);
+  assert.equal(await round(6), [
+    ['0', '3'],
+    ['1', '4'],
+    ['2', '5'],
+  ]);
   await members[2].vanish();
   assert.equal(await round(3), [['0', '1', '2'], [], []]);
   for (const member of members) await member.vanish();
@@ -302,7 +345,9 @@ const RESTRICTED = {
 };
 
 test('every setting is announced', async () => {
-  const announced = async (mqtt, fields) => ({ ...(await (await simulatedBroker({ mqtt })).resume('c', fields)).connack.properties });
+  const announced = async (mqtt, fields) => ({
+    ...(await (await simulatedBroker({ mqtt })).resume('c', fields)).connack.properties,
+  });
   const available = (value) => ({
     retainAvailable: value,
     wildcardSubscriptionAvailable: value,
@@ -364,7 +409,8 @@ test('$SYS has figures as soon as it is asked for, follows changes, and is hidde
   const { connect, subscriber, publisher, clock } = await pair('#');
   const watcher = await connect('w');
   await watcher.subscribe('$SYS/#');
-  const figures = async () => Object.fromEntries((await watcher.take()).map(({ topic, text }) => [topic.slice(12), text]));
+  const figures = async () =>
+    Object.fromEntries((await watcher.take()).map(({ topic, text }) => [topic.slice(12), text]));
   const first = await figures();
   assert.is(first['clients/connected'], '3');
   assert.match(first.version, /^ferrule version \d/);
@@ -375,7 +421,11 @@ test('$SYS has figures as soon as it is asked for, follows changes, and is hidde
   assert.equal(await subscriber.texts(), ['x']);
   await watcher.vanish();
   await clock.advance(10_000);
-  assert.is([...clock.timers].filter(({ dueMs }) => dueMs - clock.nowMs <= 10_000).length, 0, 'nothing ticks for nobody');
+  assert.is(
+    [...clock.timers].filter(({ dueMs }) => dueMs - clock.nowMs <= 10_000).length,
+    0,
+    'nothing ticks for nobody',
+  );
 });
 
 test('status lists a bounded number of clients, the connected first', async () => {
@@ -386,10 +436,13 @@ test('status lists a bounded number of clients, the connected first', async () =
   publisher.publish('t/a', 'x', { qos: 1 });
   await away.take();
   const common = { user: null, subscriptions: 1, queue: 1, dropped: 0 };
-  assert.equal(status().clients.filter(({ queue }) => queue > 0), [
-    { ...common, id: 's', address: '192.0.2.1', protocol: '5', connected: true, persistent: false, filters: ['t/#'] },
-    { ...common, id: 'away', address: null, protocol: null, connected: false, persistent: true, filters: ['t/a'] },
-  ]);
+  assert.equal(
+    status().clients.filter(({ queue }) => queue > 0),
+    [
+      { ...common, id: 's', address: '192.0.2.1', protocol: '5', connected: true, persistent: false, filters: ['t/#'] },
+      { ...common, id: 'away', address: null, protocol: null, connected: false, persistent: true, filters: ['t/a'] },
+    ],
+  );
   for (let i = 0; i < 110; i++) await connect(`c${i}`);
   assert.equal([status().connected, status().sessions, status().clients.length], [112, 1, 100]);
 });

@@ -70,7 +70,13 @@ for (const ending of ['restart', 'kill', 'powerCut']) {
     await client.subscribe('t');
     const publisher = await world.connect('p');
     publisher.answerAll();
-    for (const [text, qos] of [['received', 2], ['acknowledged', 1], ['one', 1], ['two', 2]]) publisher.publish('t', text, { qos });
+    for (const [text, qos] of [
+      ['received', 2],
+      ['acknowledged', 1],
+      ['one', 1],
+      ['two', 2],
+    ])
+      publisher.publish('t', text, { qos });
     const ids = (await client.take()).map(({ messageId }) => messageId);
     client.send({ cmd: 'puback', messageId: ids[1] });
     client.send({ cmd: 'pubrec', messageId: ids[0] });
@@ -79,11 +85,14 @@ for (const ending of ['restart', 'kill', 'powerCut']) {
     world = await world[ending]();
     const again = await (await world.resume('c', { version: 4 })).take();
     const seen = again.map(({ cmd, messageId, dup, text }) => [cmd, messageId, dup, text]);
-    assert.equal(seen.sort((a, b) => a[1] - b[1]), [
-      ['pubrel', ids[0], false, undefined],
-      ['publish', ids[2], true, 'one'],
-      ['publish', ids[3], true, 'two'],
-    ]);
+    assert.equal(
+      seen.sort((a, b) => a[1] - b[1]),
+      [
+        ['pubrel', ids[0], false, undefined],
+        ['publish', ids[2], true, 'one'],
+        ['publish', ids[3], true, 'two'],
+      ],
+    );
   });
 }
 
@@ -155,13 +164,16 @@ test('[MQTT-3.1.2-23] sessions and messages expire; time switched off counts onl
     await leaveSubscribed(world, 'brief', 't', { properties: { sessionExpiryInterval: 600 } });
     await leaveSubscribed(world, 'c', 't');
     const publisher = await world.connect('p');
-    for (const messageExpiryInterval of [600, 7200]) publisher.publish('t', `${messageExpiryInterval}`, { qos: 1, properties: { messageExpiryInterval } });
+    for (const messageExpiryInterval of [600, 7200])
+      publisher.publish('t', `${messageExpiryInterval}`, { qos: 1, properties: { messageExpiryInterval } });
     await world.clock.advance(1000);
     world.clock.wallOffsetMs += 3600_000;
     world.clock.trusted = trusted;
     world = await world.restart();
     assert.is((await world.resume('brief')).connack.sessionPresent, !trusted);
-    const left = (await (await world.resume('c')).take()).map(({ properties }) => Math.round(properties.messageExpiryInterval / 100));
+    const left = (await (await world.resume('c')).take()).map(({ properties }) =>
+      Math.round(properties.messageExpiryInterval / 100),
+    );
     assert.equal(left, trusted ? [36] : [6, 72]);
   }
 });
@@ -170,7 +182,12 @@ test("a stored session's will is sent after a crash, unless its client is back w
   let world = await simulatedBroker();
   await leaveSubscribed(world, 'watcher', 'will');
   const will = (payload, willDelayInterval) => ({ topic: 'will', payload, qos: 1, properties: { willDelayInterval } });
-  for (const [id, delay] of [['now', 0], ['later', 30], ['back', 30]]) await world.resume(id, { will: will(id, delay) });
+  for (const [id, delay] of [
+    ['now', 0],
+    ['later', 30],
+    ['back', 30],
+  ])
+    await world.resume(id, { will: will(id, delay) });
   world = await world.powerCut();
   await world.resume('back');
   assert.equal(await drain(world, 'watcher'), ['now']);
@@ -231,7 +248,10 @@ test('with "refuse", a full queue keeps all that it acknowledged, and takes more
   await leaveSubscribed(world, 'c', 't');
   const codes = await publishAll(world, 't', numbers(0, 500), 1000);
   assert.equal([...new Set(codes)], [0, 0x97]);
-  assert.equal(await drain(world, 'c'), numbers(0, 500).filter((_, i) => codes[i] === 0));
+  assert.equal(
+    await drain(world, 'c'),
+    numbers(0, 500).filter((_, i) => codes[i] === 0),
+  );
   assert.equal(await publishAll(world, 't', ['more']), [0]);
 });
 

@@ -80,7 +80,12 @@ test('[MQTT-3.1.4-6] nothing that follows a refused CONNECT is carried out', asy
 });
 
 test('an acknowledgement of the wrong kind is out of turn', async () => {
-  for (const [qos, cmd] of [[1, 'pubrec'], [1, 'pubcomp'], [2, 'puback'], [2, 'pubcomp']]) {
+  for (const [qos, cmd] of [
+    [1, 'pubrec'],
+    [1, 'pubcomp'],
+    [2, 'puback'],
+    [2, 'pubcomp'],
+  ]) {
     const client = await world.connect('c');
     await client.subscribe('turn');
     bystander.publish('turn', 'x', { qos });

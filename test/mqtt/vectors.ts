@@ -29,7 +29,13 @@ const subscribe = (version, ...payload) => packet(0x82, u16(1), props(version), 
 
 /** Each is [clause, what, versions, bytes or a function from the version to them, code]. These come first on a connection. */
 export const BAD_CONNECTS = [
-  ['MQTT-2.1.3-1', 'flags in the fixed header', ALL, (v) => bytesOf(0x11, connect(v, 2, [], 'c').subarray(1)), MALFORMED],
+  [
+    'MQTT-2.1.3-1',
+    'flags in the fixed header',
+    ALL,
+    (v) => bytesOf(0x11, connect(v, 2, [], 'c').subarray(1)),
+    MALFORMED,
+  ],
   ['MQTT-3.1.2-3', 'the reserved flag', ALL, (v) => connect(v, 3, [], 'c'), MALFORMED],
   ['MQTT-3.1.2-11', 'a will QoS without a will', ALL, (v) => connect(v, 0x0a, [], 'c'), MALFORMED],
   ['MQTT-3.1.2-12', 'will QoS 3', ALL, (v) => connect(v, 0x1e, [], 'c', props(v), 'w', 'x'), MALFORMED],
@@ -140,7 +146,13 @@ export const BAD_PACKETS = [
     ['3.4.1 of 3.1.1', `a ${name} with a reason code`, OLD, packet(first, u16(1), 0), MALFORMED],
     ['MQTT-3.4.2-1', `a ${name} with another packet's reason code`, [5], packet(first, u16(1), 0x8e), PROTOCOL],
     ['2.2.2.2', `a ${name} with a content type`, [5], packet(first, u16(1), 0, properties(0x03, 'a')), MALFORMED],
-    ['3.4.2.2.2', `a ${name} with two reasons`, [5], packet(first, u16(1), 0, properties(0x1f, '', 0x1f, '')), PROTOCOL],
+    [
+      '3.4.2.2.2',
+      `a ${name} with two reasons`,
+      [5],
+      packet(first, u16(1), 0, properties(0x1f, '', 0x1f, '')),
+      PROTOCOL,
+    ],
     ['3.4.3', `a ${name} with a payload`, [5], packet(first, u16(1), 0, 0, 0), MALFORMED],
   ]),
 
@@ -155,7 +167,13 @@ export const BAD_PACKETS = [
   ['3.8.3.1', 'retain handling 3', [5], subscribe(5, 't', 0x30), PROTOCOL],
   ['MQTT-3.8.3-4', 'No Local on a shared subscription', [5], subscribe(5, '$share/g/t', 4), PROTOCOL],
   ['3.8.2.1.2', 'subscription identifier 0', [5], packet(0x82, u16(1), properties(0x0b, 0), 't', 0), PROTOCOL],
-  ['3.8.2.1.2', 'two subscription identifiers', [5], packet(0x82, u16(1), properties(0x0b, 1, 0x0b, 2), 't', 0), PROTOCOL],
+  [
+    '3.8.2.1.2',
+    'two subscription identifiers',
+    [5],
+    packet(0x82, u16(1), properties(0x0b, 1, 0x0b, 2), 't', 0),
+    PROTOCOL,
+  ],
   ...[
     ['MQTT-4.7.3-1', ''],
     ['MQTT-4.7.1-1', 'a/#/b'],
@@ -203,7 +221,13 @@ export const ODD_PACKETS = [
   ['MQTT-1.5.4-3', 'a byte order mark in a topic', ALL, (v) => packet(0x32, '\uFEFFt', u16(1), props(v)), 'puback'],
   ['MQTT-1.5.4-1', 'U+FFFD in a topic', ALL, (v) => packet(0x32, '\uFFFD', u16(1), props(v)), 'puback'],
   ['4.7.3', 'a topic of one slash', ALL, (v) => packet(0x32, '/', u16(1), props(v)), 'puback'],
-  ['3.3.2.3.7', 'a user property twice', [5], packet(0x32, 't', u16(1), properties(0x26, '', '', 0x26, '', '')), 'puback'],
+  [
+    '3.3.2.3.7',
+    'a user property twice',
+    [5],
+    packet(0x32, 't', u16(1), properties(0x26, '', '', 0x26, '', '')),
+    'puback',
+  ],
   ['3.8 of 3.1', 'a SUBSCRIBE with DUP', [3], packet(0x8a, u16(1), 't', 1), 'suback'],
   ['MQTT-3.10.4-5', 'removing what was never subscribed', ALL, (v) => packet(0xa2, u16(1), props(v), 't'), 'unsuback'],
   ['MQTT-4.3.3-11', 'a PUBREL for nothing', ALL, packet(0x62, u16(7)), 'pubcomp'],

@@ -20,7 +20,10 @@ export async function simulatedBroker(settings = {}, world = simulatedStorage())
   broker.capture(journal, ['dev/#']);
   const services = { ...world, limits, broker, network: new Network(clock, limits) };
   const part = mqttPart(services);
-  const config = { mqtt: v.parse(mqttSchema, settings.mqtt ?? {}), storage: { when_full: settings.whenFull ?? 'drop-oldest' } };
+  const config = {
+    mqtt: v.parse(mqttSchema, settings.mqtt ?? {}),
+    storage: { when_full: settings.whenFull ?? 'drop-oldest' },
+  };
   await finish(part.apply(config));
   const service = await part.protocols.mqtt({ ...services, config: {}, allowAnonymous: true });
 
@@ -110,7 +113,11 @@ class SimulatedClient {
   /** Takes the next packet, moving time on until there is one. Undefined if the connection closes first. */
   async next() {
     await this.clock.settle();
-    for (const endMs = this.clock.nowMs + 10_000; this.packets.length === 0 && !this.isClosed; await this.clock.advance(5)) {
+    for (
+      const endMs = this.clock.nowMs + 10_000;
+      this.packets.length === 0 && !this.isClosed;
+      await this.clock.advance(5)
+    ) {
       if (this.clock.nowMs > endMs) throw new Error('no packet came in ten simulated seconds');
     }
     return this.packets.shift();
@@ -128,7 +135,12 @@ class SimulatedClient {
 
   /** Resolves to the SUBACK. */
   subscribe(topic, { properties, ...options } = {}) {
-    this.send({ cmd: 'subscribe', messageId: this.#newId(), subscriptions: [{ topic, qos: 2, ...options }], properties });
+    this.send({
+      cmd: 'subscribe',
+      messageId: this.#newId(),
+      subscriptions: [{ topic, qos: 2, ...options }],
+      properties,
+    });
     return this.next();
   }
 
