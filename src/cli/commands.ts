@@ -12,6 +12,11 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     load: () => import('./run.ts'),
   },
   check: { usage: '', summary: 'Check the config. Exits with 2 if it is wrong.', load: () => import('./check.ts') },
+  reload: {
+    usage: '',
+    summary: 'Have the running gateway read its config again. If that fails, the old one stays.',
+    load: () => import('./reload.ts'),
+  },
   status: {
     usage: '[--json]',
     summary: 'Show the state of the running gateway. Exits with 1 if there is none.',

@@ -33,20 +33,27 @@ export async function main(args: string[]): Promise<number> {
   return runGateway(demo.config, demo.onStarted).finally(demo.stop);
 }
 
-/** Runs until SIGTERM or SIGINT. A signal that comes during the start, or during a reload, waits its turn. */
+/** Runs until SIGTERM or SIGINT. A request that comes during the start, or during a reload, waits its turn. */
 async function runGateway(load: () => Config, onStarted?: (gateway: Gateway) => void): Promise<number> {
   const clock = new SystemClock();
   const logger = new FoldingLogger(clock, writeLogLine);
   const stopSignal = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   const starting = Promise.resolve().then(() => start(load(), clock, logger));
-  let work = starting;
+  let work: Promise<unknown> = starting;
   let isStopping = false;
-  process.on('SIGHUP', () => {
-    if (!isStopping) work = work.then((running) => reload(running, load).then(() => running));
-  });
+  const reloadInTurn = (): Promise<UserError | undefined> => {
+    if (isStopping) return Promise.resolve(new UserError('the gateway is stopping'));
+    return (work = work.then(async () => reload(await starting, load)));
+  };
+  process.on('SIGHUP', () => void reloadInTurn());
 
   const { gateway, manager } = await starting;
+  gateway.commands.set('reload', async () => {
+    const refusal = await reloadInTurn().catch(crash);
+    if (refusal !== undefined) throw refusal;
+  });
   onStarted?.(gateway);
+  await manager?.ready(`Running as ${gateway.services.id}`);
   // The core works in batches on the event loop, so it makes progress as long as batches end and no reload is stuck. The
   // disk and the cloud are left out: a restart would mend neither, and would lose what waits for them in memory.
   manager?.feedWatchdog(() => work.then(() => new Promise<void>((resolve) => clock.soon(resolve))));
@@ -66,12 +73,11 @@ async function start(config: Config, clock: SystemClock, logger: Logger): Promis
   const gateway = await Gateway.start(config, clock, logger);
   const { id, reader, folder } = gateway.services;
   logger.info(`Ferrule ${version} is running as ${id}, with the ${reader.kind} ring and its data in ${folder.path}`);
-  const manager = supervision && new ServiceManager(supervision, gateway.services);
-  await manager?.ready(`Running as ${id}`);
-  return { gateway, manager };
+  return { gateway, manager: supervision && new ServiceManager(supervision, gateway.services) };
 }
 
-async function reload({ gateway, manager }: Running, load: () => Config): Promise<void> {
+/** Resolves to the reason if the old config stays. */
+async function reload({ gateway, manager }: Running, load: () => Config): Promise<UserError | undefined> {
   const { id, clock, logger } = gateway.services;
   // What an operator asks for is always answered, so these lines are never folded.
   const kind = `reload ${clock.monotonicMs()}`;
@@ -80,9 +86,20 @@ async function reload({ gateway, manager }: Running, load: () => Config): Promis
     await gateway.reload(load());
     logger.info('reloaded the config', kind);
     await manager?.ready(`Running as ${id}`);
+    return undefined;
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     logger.error(`the config was not reloaded, and the old one stays: ${error.message.replaceAll('\n', ' ')}`, kind);
     await manager?.ready(`Running as ${id}, on the config from before the last reload, which failed`);
+    return error;
   }
+}
+
+/** The control socket would report a broken invariant to its caller and carry on, with the gateway half reloaded. */
+function crash(error: unknown): Promise<never> {
+  return new Promise(() =>
+    process.nextTick(() => {
+      throw error;
+    }),
+  );
 }
