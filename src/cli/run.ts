@@ -43,7 +43,9 @@ async function runGateway(load: () => Config, onStarted?: (gateway: Gateway) => 
   let isStopping = false;
   const reloadInTurn = (): Promise<UserError | undefined> => {
     if (isStopping) return Promise.resolve(new UserError('the gateway is stopping'));
-    return (work = work.then(async () => reload(await starting, load)));
+    const outcome = work.then(async () => reload(await starting, load));
+    work = outcome;
+    return outcome;
   };
   process.on('SIGHUP', () => void reloadInTurn());
 
