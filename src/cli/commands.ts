@@ -58,8 +58,8 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     load: () => import('./decode.ts'),
   },
   component: {
-    usage: 'set-aside [NAME]',
-    summary: 'Print the messages that bolts gave up on, and why, as lines of JSON.',
+    usage: 'set-aside [NAME] | forget NAME',
+    summary: 'Print the messages that bolts gave up on, or drop the backlog of one that has left the config.',
     load: () => import('./component.ts'),
   },
   release: {

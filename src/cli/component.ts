@@ -1,18 +1,28 @@
 import { findDataFolder } from '../app/config/load.ts';
 import { UserError } from '../base/errors.ts';
 import { printable, quote } from '../base/logger.ts';
+import { callGateway } from '../platform/control.ts';
 import { BAD_USAGE, LOCATION_FLAGS, parseArguments } from './arguments.ts';
 import { watchGateway } from './watch.ts';
 
-export async function main(args: string[]): Promise<number> {
-  const { values, positionals } = parseArguments(args, LOCATION_FLAGS, ['the word set-aside', '[NAME]']);
-  const [action, name] = positionals;
-  if (action !== 'set-aside') throw new UserError(`${quote(action)} is not known. Write set-aside`, BAD_USAGE);
+async function printSetAside(folder: string, name: string | undefined): Promise<void> {
   let count = 0;
-  await watchGateway(findDataFolder(values), { command: 'component-set-aside', name }, (item) => {
+  await watchGateway(folder, { command: 'component-set-aside', name }, (item) => {
     count++;
     console.log(printable(JSON.stringify(item)));
   });
   if (count === 0) console.error(`Nothing has been set aside${name === undefined ? '' : ` by ${quote(name)}`}.`);
+}
+
+export async function main(args: string[]): Promise<number> {
+  const { values, positionals } = parseArguments(args, LOCATION_FLAGS, ['[ACTION]', '[NAME]']);
+  const [action, name] = [positionals.at(0), positionals.at(1)];
+  if (action === 'set-aside') {
+    await printSetAside(findDataFolder(values), name);
+  } else if (action === 'forget' && name !== undefined) {
+    console.log(printable(String(await callGateway(findDataFolder(values), { command: 'component-forget', name }))));
+  } else {
+    throw new UserError('write "ferrule component set-aside [NAME]" or "ferrule component forget NAME"', BAD_USAGE);
+  }
   return 0;
 }

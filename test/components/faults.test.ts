@@ -133,6 +133,23 @@ test('a reload, or a clean stop, lets a bolt finish, and repeats nothing', async
   assert.equal([delivered, emitted], [4, 0]);
 });
 
+test('a bolt that leaves the config keeps its backlog until it is forgotten', async () => {
+  const gateway = await startComponents(bolt('json'));
+  const table = '[[component]]\nname = "b"\ncommand = ["false"]\nsubscribe = "in/b"\n';
+  await gateway.reload(table + LISTENERS);
+  gateway.send('b', ['1', '2']);
+  await gateway.component('b', ({ pending }) => pending === 2);
+  assert.is((await gateway.cli('component', 'forget', 'b')).code, 1);
+  await gateway.reload(LISTENERS);
+  assert.match((await gateway.status()).warnings.join(), /component b is no longer in the config, and 2 messages wait/);
+  await gateway.reload(table + LISTENERS);
+  assert.is((await gateway.component('b')).pending, 2);
+  await gateway.reload(LISTENERS);
+  assert.match((await gateway.cli('component', 'forget', 'b')).stdout, 'with the 2 messages');
+  await gateway.reload(table + LISTENERS);
+  assert.is((await gateway.component('b')).pending, 0);
+});
+
 for (const signal of ['SIGTERM', 'SIGKILL']) {
   test(`a child that hangs, and its own child, do not outlive a gateway that gets ${signal}`, async () => {
     const gateway = await startComponents(bolt('json'));
