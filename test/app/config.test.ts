@@ -31,7 +31,7 @@ for (const [contents, message] of [
   [CLEAN + CLEAN.replace(/.*\n/, ''), /device\.name "boiler" is given twice/],
   ['[[upstream]]\nurl = "broker.example.com"', /url .*mqtts:\/\//],
   ['[[upstream]]\nurl = "mqtt://localhost"\nca = "missing.pem"', /ca names .*missing\.pem.*cannot be read/],
-  ['[[upstream]]\nurl = "mqtt://localhost"\nin = ["dev/#"]', /would loop/],
+  ['[[upstream]]\nurl = "mqtt://localhost"\nin = ["dev/#"]', /both match dev.*Narrow one/],
   ['[[listener]]\nbind = "0.0.0.0:1883"', /0\.0\.0\.0:1883 .*allow_anonymous/],
   ['[[listener]]\nbind = "1883"', /bind .*127\.0\.0\.1:1883/],
   ['[[listener]]\nbind = "127.0.0.1:1883"\nlayout = "v1"', /layout, which means nothing to mqtt/],
