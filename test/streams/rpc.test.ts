@@ -104,7 +104,7 @@ test('curl and ferrule stream call the example service', async () => {
   assert.is(await curl('/rpc/?topic=calc&method=echo'), '200 []');
   assert.is(await curl('/rpc/?topic=calc', '-d', '{"method":"plus","params":[3,4]}'), '200 7');
   assert.is(await curl('/rpc/?topic=calc&method=minus'), '404 there is no method minus');
-  assert.is((await gateway.cli('stream', 'call', 'calc', 'plus', '20', '22')).stdout, '42\n');
+  assert.is((await gateway.cli('stream', 'call', 'calc', 'plus', '-20', '62')).stdout, '42\n');
   await curl('/declare-topic/?topic=jobs');
   assert.match(await curl('/rpc/?topic=jobs&method=plus'), '400 the stream "jobs" is not declared as rpc');
 });

@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { Socket } from 'node:net';
 import { Connection, type Transport } from '../../platform/connection.ts';
+import { inMessages } from '../../platform/message-transport.ts';
 import { showAddress } from '../../platform/server.ts';
 import { SocketTransport } from '../../platform/socket-transport.ts';
 import { webServer } from '../../platform/web-server.ts';
@@ -16,22 +17,11 @@ import { Session } from './session.ts';
 
 /** A connection writes all that has gathered at once, but a WebSocket client reads one frame from each message. */
 function oneFramePerMessage(socket: WebSocketTransport): Transport {
-  return {
-    address: socket.address,
-    start: (receiver) => socket.start(receiver),
-    setPaused: (paused) => socket.setPaused(paused),
-    end: () => socket.end(),
-    destroy: () => socket.destroy(),
-    write(bytes, done) {
-      for (let rest = bytes; ;) {
-        const frame = rest.subarray(0, writtenLength(rest));
-        rest = rest.subarray(frame.length);
-        socket.sendsText = socket.receivedText && isUtf8(frame);
-        if (rest.length === 0) return socket.write(frame, done);
-        socket.write(frame, () => {});
-      }
-    },
-  };
+  return inMessages(socket, (rest) => {
+    const frame = rest.subarray(0, writtenLength(rest));
+    socket.sendsText = socket.receivedText && isUtf8(frame);
+    return frame;
+  });
 }
 
 /** Reads just enough to tell whether the socket opens with a WebSocket handshake, and puts it back. */
