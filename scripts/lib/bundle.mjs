@@ -33,6 +33,11 @@ async function pageScript() {
   return outputFiles[0].text;
 }
 
+/** Each binary is behind a function, so that V8 makes a string only of those that this machine loads. */
+function addonsSource(addons) {
+  return JSON.stringify(addons).replaceAll('"base64":', '"base64":()=>');
+}
+
 export function bundleOptions(addons) {
   return {
     absWorkingDir: ROOT,
@@ -48,7 +53,7 @@ export function bundleOptions(addons) {
     loader: { '.html': 'text', '.css': 'text', '.svg': 'text' },
     plugins: [
       virtualModules({
-        'ferrule:build': () => `export const version = "${version}", addons = ${JSON.stringify(addons)};`,
+        'ferrule:build': () => `export const version = "${version}", addons = ${addonsSource(addons)};`,
         'ferrule:page': async () => `export default ${JSON.stringify(await pageScript())};`,
         // mqtt-packet traces through `debug`, which would print passwords whenever DEBUG is set.
         debug: () => 'module.exports = () => () => {};',
@@ -68,11 +73,15 @@ function licences(inputs) {
     const { name, license } = JSON.parse(readFileSync(`${ROOT}${folder}/package.json`, 'utf8'));
     return `${name} (${license})\n\n${file ? readFileSync(`${ROOT}${folder}/${file}`, 'utf8') : ''}`;
   });
-  // One character outside Latin-1 would double the memory that the whole source takes.
-  return texts
-    .join('\n')
-    .replace(/[^\n -~]/g, '')
-    .replace(/^/gm, '// ');
+  return texts.join('\n').replaceAll('\r', '').replace(/^/gm, '// ');
+}
+
+/**
+ * One character outside Latin-1 would double the memory that the whole source takes. esbuild leaves some in regular
+ * expressions and comments, where an escape means the same.
+ */
+function toAscii(source) {
+  return source.replace(/[^\0-~]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
 export async function bundleProduct(addons, path) {
@@ -89,7 +98,7 @@ export async function bundleProduct(addons, path) {
   });
   const part = `${path}.${process.pid}`;
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(part, `${outputFiles[0].text}\n${licences(metafile.inputs)}\n`);
+  writeFileSync(part, toAscii(`${outputFiles[0].text}\n${licences(metafile.inputs)}\n`));
   chmodSync(part, 0o755);
   renameSync(part, path);
 }

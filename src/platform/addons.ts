@@ -58,7 +58,7 @@ export class Addons {
     // node-gyp-build ignores file names, so each addon has a `prebuilds` folder of its own.
     const root = join(this.folder, `${name}-${build.hash}`);
     const path = join(root, 'prebuilds', `linux-${process.arch}`, 'addon.napi.node');
-    const bytes = Buffer.from(build.base64, 'base64');
+    const bytes = Buffer.from(build.base64(), 'base64');
     if (holds(path, bytes)) return root;
 
     mkdirSync(this.folder, { recursive: true, mode: 0o700 });

@@ -27,6 +27,8 @@ for (const [contents, message] of [
   ['[storage]\nhistory = 7', /storage\.history .*unit/],
   ['[storage]\nwhen_full = "drop"', /storage\.when_full .*drop-oldest/],
   ['id = "a/b"', /id .*\//],
+  ['id =\u00a0"shed"', /no-break/],
+  ['```toml\nid = "shed"\n```', /Remove the ``` lines/],
   ['id = shed', /:1:6: .*quotes/],
   [CLEAN + CLEAN.replace(/.*\n/, ''), /device\.name "boiler" is given twice/],
   ['[[upstream]]\nurl = "broker.example.com"', /url .*mqtts:\/\//],

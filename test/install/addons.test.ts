@@ -17,7 +17,7 @@ function withUnloadable(name) {
   assert.match(source, builds);
   writeFileSync(
     file,
-    source.replace(builds, (text) => text.replace(/base64: "[^"]*"/g, 'base64: "AAAA"')),
+    source.replace(builds, (text) => text.replace(/=> "[^"]*"/g, '=> "AAAA"')),
   );
   return file;
 }

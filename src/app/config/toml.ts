@@ -17,6 +17,8 @@ export function decodeText(bytes: Buffer): string {
 /** What a line that does not parse most likely needs. The line itself is never shown: it may hold a password. */
 function hint(line: string): string {
   if (/[\u2018\u2019\u201c\u201d]/.test(line)) return ' Use straight quotes (").';
+  if (/[^\S \t]|[\u200b-\u200d]/.test(line)) return ' The line has a no-break or invisible space: type it again.';
+  if (line.startsWith('```')) return ' Remove the ``` lines, which are not part of the config.';
   if (/^\s*[\w-]+\s*=\s*[^\s"'[{]/.test(line)) return ' Text, times and sizes go in "quotes".';
   return /^\s*\[\w+\]/.test(line) ? ' A table that is given more than once takes [[double brackets]].' : '';
 }
