@@ -25,7 +25,7 @@ export function assemble(services: Services, gateway: GatewayView): Part[] {
     upstreams,
     forwardPart(services),
     textProtocolsPart(services),
-    homeAssistantPart(services, upstreams),
+    homeAssistantPart(services, gateway, upstreams),
     componentsPart(services),
     devices,
     inspectionPart(services, gateway, devices),

@@ -49,11 +49,12 @@ export function alertsOf({ warnings, clock }: Status): string[] {
 
 export function deviceCard(device: DeviceStatus): Card {
   const { name, state, path, baud, format = 'on the network' } = device;
-  const speed = baud === 'auto' ? 'speed not found yet' : baud && `${baud} baud`;
+  const unknown = (what: string): string => (state === 'offline' ? '' : `${what} not found yet`);
+  const speed = baud === 'auto' ? unknown('speed') : baud && `${baud} baud`;
   return {
     title: name,
     state,
-    detail: [path, speed, format === 'auto' ? 'format not found yet' : format].filter(Boolean).join(', '),
+    detail: [path, speed, format === 'auto' ? unknown('format') : format].filter(Boolean).join(', '),
     problem: device.error ?? device.problem,
     facts: [
       ['Readings', showCount(device.received)],
@@ -68,7 +69,7 @@ function upstreamCard(upstream: UpstreamStatus): Card {
   const { name, state, url, error, pending, backlog_age_s, drain_eta_s } = upstream;
   const backlog: Fact[] = [
     ['Oldest', showDuration(backlog_age_s)],
-    ['Drains in', drain_eta_s === undefined ? 'not draining' : showDuration(drain_eta_s)],
+    drain_eta_s === undefined ? ['Backlog', 'not draining'] : ['Drains in', showDuration(drain_eta_s)],
   ];
   // A healthy link nearly always has something in flight, which is no backlog.
   const hasBacklog = pending > 0 && (state !== 'connected' || backlog_age_s >= 2);

@@ -20,7 +20,7 @@ test('status says why nothing arrives', async () => {
   assert.match(stdout, `boiler: online (${boiler.path}, 115200 baud, json)\n    readings 2, rejected 1\n`);
   assert.match(
     stdout,
-    /cloud: \w+ \(mqtt:.*\n +! .*refused.*\n +delivered 0, waiting \d, oldest .*, drains in not draining/,
+    /cloud: \w+ \(mqtt:.*\n +! .*refused.*\n +delivered 0, waiting \d, oldest .*, backlog not draining/,
   );
   assert.match(stdout, /device boiler +[\w-]+ +1\n/);
   assert.match((await (await startGateway('')).cli('status')).stdout, 'None yet. Plug one in');

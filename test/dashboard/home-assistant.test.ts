@@ -68,13 +68,17 @@ test('on an upstream, each number becomes a retained sensor with its unit, state
   );
 });
 
-test('sensors that were learnt offline are announced when the upstream is back', async () => {
-  const gone = await startMosquitto();
+test('an upstream that comes back is told of the sensors learnt meanwhile, if it carries their readings', async () => {
+  const [gone, other] = [await startMosquitto(), plugIn()];
   await gone.stop();
-  const { gateway, boiler } = await gatewayWithBoiler(`[[upstream]]\nurl = "${gone.url}"\nhomeassistant = true\n`);
+  const upstream = `[[upstream]]\nurl = "${gone.url}"\nhomeassistant = true\nout = ["dev/boiler/up", "dev/+/status"]\n`;
+  const { gateway, boiler } = await gatewayWithBoiler(upstream + deviceTable('other', other));
+  await gateway.statusWhere(({ devices }) => devices.every(({ state }) => state === 'online'));
   const local = await subscribe(gateway.port(), CONFIGS);
+  await other.write('{"private":1}\n');
+  await gateway.statusWhere(({ devices }) => devices.some(({ received }) => received === 1));
   await boiler.write('{"t":1}\n');
-  await gateway.statusWhere(({ devices }) => devices[0].received === 1);
+  await gateway.statusWhere(({ devices }) => devices.every(({ received }) => received === 1));
   const cloud = await startMosquitto({ port: gone.port });
   assert.is((await (await subscribe(cloud.port, CONFIGS)).first(1))[0].json.name, 't');
   assert.equal(local.messages, []);

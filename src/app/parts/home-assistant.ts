@@ -1,20 +1,26 @@
+import { matchesAny } from '../../base/topic.ts';
+import type { Audience } from '../../dashboard/home-assistant/announcement.ts';
 import type { Discovery } from '../../dashboard/home-assistant/discovery.ts';
-import type { Part } from '../part.ts';
+import type { GatewayView, Part } from '../part.ts';
 import type { Services } from '../services.ts';
-import type { UpstreamsPart } from './upstreams.ts';
+import type { HomeAssistantLink, UpstreamsPart } from './upstreams.ts';
 
-export function homeAssistantPart(services: Services, upstreams: UpstreamsPart): Part {
+export function homeAssistantPart(services: Services, gateway: GatewayView, upstreams: UpstreamsPart): Part {
   let discovery: Discovery | undefined;
   const stop = async (): Promise<void> => {
     discovery?.stop();
     discovery = undefined;
   };
-  upstreams.onHomeAssistant((link) => discovery?.announceAll(link));
+  const audienceOf = (link: HomeAssistantLink): Audience => {
+    const out = gateway.config.upstream.find(({ name }) => name === link.name)?.out ?? [];
+    return { ...link, carries: (topic) => matchesAny(out, topic) };
+  };
+  upstreams.onHomeAssistant((link) => discovery?.announceAll(audienceOf(link)));
   return {
     apply: async ({ homeassistant, upstream }) => {
       if (!homeassistant && !upstream.some((one) => one.homeassistant)) return stop();
       const { Discovery } = await import('../../dashboard/home-assistant/discovery.ts');
-      discovery ??= new Discovery(services, () => upstreams.homeAssistantLinks());
+      discovery ??= new Discovery(services, () => upstreams.homeAssistantLinks().map(audienceOf));
       discovery.setLocal(homeassistant);
     },
     stop,

@@ -16,6 +16,8 @@ export interface Sensor {
 export interface Audience {
   /** Where the gateway's own state is retained there, if it is. */
   readonly statusTopic: string | undefined;
+  /** Whether the readings on a topic go there. */
+  carries(localTopic: string): boolean;
   remoteTopic(localTopic: string): string;
   /** Publishes a retained message. */
   publish(topic: string, payload: string): void;
@@ -45,6 +47,7 @@ function valueTemplate({ field, isEnveloped }: Sensor): string {
 
 export function announce(gatewayId: string, sensor: Sensor, audience: Audience): void {
   const { field, topic } = sensor;
+  if (!audience.carries(topic)) return;
   const { device, id } = splitTopic(topic);
   const nodeId = idOf(['ferrule', gatewayId, device], [gatewayId, device]);
   const name = id === '' ? field.name : `${id} ${field.name}`;

@@ -28,6 +28,7 @@ export class Discovery {
 
   private readonly local: Audience = {
     statusTopic: undefined,
+    carries: () => true,
     remoteTopic: (topic) => topic,
     publish: (topic, payload) => {
       const refusal = this.link.publish(Message.of(topic, payload, 1, true));

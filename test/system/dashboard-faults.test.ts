@@ -53,4 +53,11 @@ test('doctor names a read-only disk', async () => {
   assert.match(JSON.parse(stdout).find(({ subject }) => subject === 'disk').text, 'read-only file system');
 });
 
+test('doctor names a host that cannot be looked up, on a board with no network', async () => {
+  const file = join(tempFolder(), 'ferrule.toml');
+  writeFileSync(file, 'data_dir = "data"\ndiscover = false\n[[upstream]]\nurl = "mqtts://broker.invalid"\n');
+  const { stdout } = await run('unshare', ['-n', process.execPath, FERRULE, 'doctor', '-c', file]);
+  assert.match(stdout, /^FAULT +upstream cloud: DNS: .*\n +Fix: \S/m);
+});
+
 test.run();
