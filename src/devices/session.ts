@@ -104,6 +104,8 @@ export class Session implements PortSink {
     if (this.isUnderstood) return this.decoder.problem;
     if (!this.hasHeard) return 'silent: nothing has come yet. A device that speaks only when asked needs request';
     if (this.detector?.isBaffled !== true) return `listening at ${this.detector?.baud ?? this.openedBaud} baud`;
+    if (this.detector.hasHeardEndlessText)
+      return 'not understood: its text has no line ends. Set idle_gap or delimiter';
     const where = findsBaud(this.config) ? 'any usual baud rate' : `${this.openedBaud} baud`;
     const what = this.config.format === 'auto' ? 'no known format' : `nothing in the format "${this.config.format}"`;
     return `not understood: ${what} at ${where}. Check the wiring, baud and format`;

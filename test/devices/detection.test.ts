@@ -160,6 +160,17 @@ test('seven bits with parity are recognised, and a parity error spoils only its 
   assert.equal([data.map(({ value }) => value), decoder.found.match.parity], [[12.34, 12.36], 'even']);
 });
 
+test('text with no line end is named as the cause, and is found with idle_gap', async () => {
+  const device = await tunable();
+  assert.is(await device.sendUntilRead(115200, () => '{"temp":21.5}'), Infinity);
+  assert.ok(device.decoder.hasHeardEndlessText);
+  for (const baud of [115200, 9600]) {
+    const gapped = await tunable({ idle_gap: '50ms' });
+    await gapped.sendUntilRead(baud, () => 'temp=21.5');
+    assert.equal(new Set(gapped.texts), new Set(['{"temp":21.5}']));
+  }
+});
+
 test('random bytes are never taken for anything', async () => {
   for (const device of [await tunable(), await openDecoder()]) {
     for (let i = 0; i < 1500; i++) {

@@ -212,14 +212,7 @@ test('plantower: atmospheric values, and what else each model sends', async () =
     );
     assert.equal(
       [data, units.pm25, rejected],
-      [
-        [
-          { ...base, ...more },
-          { ...base, ...more },
-        ],
-        'µg/m³',
-        ['checksum'],
-      ],
+      [[Object.assign({}, base, more), Object.assign({}, base, more)], 'µg/m³', ['checksum']],
     );
   }
 });
@@ -249,7 +242,7 @@ for (const [keys, wire, payloads, rejected = []] of [
   [{ framing: 'cobs' }, '031122023300050100010100', ['11220033', '00'], ['framing']],
 ]) {
   test(`raw: frames by ${JSON.stringify(keys)}, both ways`, async () => {
-    const found = await decodeSplit(Buffer.from(wire, 'hex'), { format: 'raw', ...keys });
+    const found = await decodeSplit(Buffer.from(wire, 'hex'), Object.assign({ format: 'raw' }, keys));
     assert.equal([found.data, found.rejected], [payloads, rejected]);
     const encoded = found.decoder.encode(Buffer.from(payloads[0], 'hex'));
     assert.ok(wire.startsWith(encoded.toString('hex')) && encoded.length >= payloads[0].length / 2);

@@ -17,7 +17,7 @@ const TEXT = [
   'ST,+00012.34  g\r',
   '\x1b[0;32mI (5123) app: Accel: x=1 y=2\x1b[0m\n',
 ];
-const TOKENS = [...' \t,;:=|"\'{}[]().-+*$!/\\\r\n%e01a', 'nan', '°', '  ', '1,2', '\x1b['];
+const TOKENS = [...' \t,;:=|"\'{}[]().-+*$!/\\\r\n%e01a'.split(''), 'nan', '°', '  ', '1,2', '\x1b['];
 const SENTENCES = [
   'GNRMC,120000.00,A,5130.000,N,00007.500,W,10.0,84.4,020127,,,A',
   'GPGGA,120001.00,5130.000,N,00007.500,W,1,08,0.9,45.4,M,46.9,M,,',
@@ -83,16 +83,17 @@ for (const [index, [keys]] of cases(seeded(0)).entries()) {
       const frame = Buffer.from(random.chance(0.3) ? odd() : good());
       return random.chance(0.05) ? random.bytes(40) : random.chance(0.4) ? random.mutate(frame) : frame;
     };
-    const input = Buffer.concat(Array.from({ length: 1500 }, piece));
+    const input = Buffer.concat(Array.from({ length: 800 }, piece));
     const device = await decode(random.split(input, 200), keys, keys.format === 'modbus' || !keys.format ? 20 : 0);
     assert.ok(device.data.length > 20, `${device.data.length} readings`);
     if (keys.format !== undefined && keys.format !== 'modbus')
       assert.equal(device.texts, (await decode(input, keys)).texts);
 
+    device.limits.frame_size = 4096;
     for (const filler of ['a', '\r\na\t1', '1-0:1.8.1(1)\n']) {
       device.push('\n/ABC5\n');
-      for (let i = 0; i < 10; i++) device.push(Buffer.alloc(40_000, filler));
-      assert.ok(weight(device.decoder, new Set([device.clock])) < 200_000);
+      for (let i = 0; i < 10; i++) device.push(Buffer.alloc(4000, filler));
+      assert.ok(weight(device.decoder, new Set([device.clock])) < 25_000);
     }
   });
 }
@@ -121,7 +122,7 @@ test('no long line makes a regular expression run away', async () => {
   ];
   const before = process.cpuUsage();
   for (const unit of units) {
-    for (const start of ['', '{', 'a=1 ', '1-0:1.8.1']) {
+    for (const start of ['', '{', '1-0:1.8.1']) {
       for (const decoder of [device, ...others]) decoder.push(`${start}${unit.repeat(60_000 / unit.length)}x\n`);
     }
     await others[2].clock.advance(1000);

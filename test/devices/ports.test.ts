@@ -1,7 +1,8 @@
 // Needs: libmodbus-dev
-import { existsSync, readdirSync, readlinkSync, realpathSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readlinkSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { explainOpenFailure } from '../../src/devices/open-failure.ts';
 import { frames, latin1, withEvenParity } from '../support/decoding.ts';
 import { listener, startGateway } from '../support/gateway.ts';
 import { subscribe } from '../support/mqtt.ts';
@@ -200,6 +201,14 @@ test('a locked port is left alone, its holder is named, and it is opened once it
   assert.match((await run('stty', ['-aF', filed.path])).stdout, /38400 baud[^]* echo /);
   await locker.stop();
   await online(gateway);
+});
+
+test('a port that is busy names the program that has it open, and the fix', async () => {
+  const [port, program] = [plugIn(), join(tempFolder(), 'ModemManager')];
+  symlinkSync('/bin/sh', program);
+  await start(program, ['-c', 'exec 3<"$0"; echo open; read line', port.path]).printed(/open/);
+  const busy = Object.assign(new Error('busy'), { code: 'EBUSY' });
+  assert.match(explainOpenFailure(port.path, busy), /held by ModemManager \(pid \d+\).*ID_MM_DEVICE_IGNORE/);
 });
 
 test('Modbus reads and writes work against libmodbus', async () => {

@@ -15,6 +15,7 @@ const LINES = [
   ],
   [`{'t': 21.5, 'ok': True, 'e': None, 's': 'a"b'}`, { t: 21.5, ok: true, e: null, s: 'a"b' }],
   ['\ufeff{"t":1}', { t: 1 }],
+  ['{"t":1},', { t: 1 }],
   ['[1,2,nan]', [1, 2, null]],
   ['temp=21.5,rh=40', climate],
   ['temp=21.5 rh=40', climate],
@@ -143,6 +144,17 @@ test('a header still counts when the first row is a minute away', async () => {
 
 test('columns names them too, and wins over a header', async () => {
   assert.equal((await decodeSplit('T,H\n21.5,40\n21.5 40\n', { columns: ['temp', 'rh'] })).data, [climate, climate]);
+});
+
+test("a header's separator holds for its rows, and a row of units names them", async () => {
+  const { data, units } = await decodeSplit('note,temp,rh\n-,°C,(%)\na;b\tc,21.5,40\n');
+  assert.equal([data, units], [[{ note: 'a;b\tc', ...climate }], { temp: '°C', rh: '%' }]);
+  assert.equal((await decode('temp,rh\n21.5,40\n21,5;40\n')).data, [climate, climate]);
+});
+
+test('a message between rows does not rename the columns', async () => {
+  const { data } = await decode('temp,rh\n21.5,40\nSensor lost, retrying\n21.5,40\nERROR,timeout\n21.5,40\n');
+  assert.equal(data, [climate, 'Sensor lost, retrying', climate, 'ERROR,timeout', climate]);
 });
 
 test('a row of another width is rejected, with the cause', async () => {

@@ -36,6 +36,7 @@ export async function openDecoder(keys = {}, port?) {
   const decoder = (await chooseDecoder(device[0]))(host, port);
   return Object.assign(seen, {
     clock,
+    limits,
     decoder,
     /** The bytes lie amid others, and are overwritten afterwards, as in a ring. */
     push(input) {

@@ -37,6 +37,8 @@ export class Detector implements Decoder {
   found: Adopted | undefined;
   /** Bytes come, and have been given every chance to make sense. */
   isBaffled = false;
+  /** It has heard text with no line end, which is the likeliest cause if it is baffled. */
+  hasHeardEndlessText = false;
   private readonly sample = new Sample();
   private readonly search: BaudSearch | undefined;
   private judge: Judge | undefined;
@@ -190,6 +192,7 @@ export class Detector implements Decoder {
     if (this.strikes < MAX_STRIKES * (search?.isAtFirst === false ? 1 : 2)) return search?.wait();
 
     this.strikes = 0;
+    this.hasHeardEndlessText ||= verdict === 'unfinished' && this.sample.length >= 16;
     if (this.found !== undefined) {
       this.found.decoder.close?.();
       this.found = undefined;

@@ -110,8 +110,9 @@ export class Discovery {
   /** Another device may have got the same tty name since the last look, so a place holds only while nothing has changed. */
   private locator(name: string): Locate {
     return () => {
-      const path = this.fingerprint() === this.handled ? this.places.get(name) : undefined;
-      return path === undefined ? { error: 'it is unplugged. Waiting for it to come back.' } : { path };
+      const path = this.places.get(name);
+      const isThere = path !== undefined && this.fingerprint() === this.handled;
+      return isThere ? { path } : { error: 'it is unplugged. Waiting for it to come back.' };
     };
   }
 }

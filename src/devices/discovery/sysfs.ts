@@ -66,7 +66,8 @@ function byLastNumber(a: string, b: string): number {
 export function usbFingerprint(): string {
   const root = sysroot();
   const nodeOf = (tty: string): string => {
-    const node = statSync(`${root}/dev/${tty}`, { throwIfNoEntry: false });
+    const path = realPath(`${root}/dev/${tty}`);
+    const node = path === undefined ? undefined : statSync(path, { throwIfNoEntry: false });
     return `${realPath(`${root}/sys/class/tty/${tty}/device`)} ${node?.ino} ${node?.ctimeMs}`;
   };
   return entries(`${root}/sys/class/tty`)
@@ -133,7 +134,7 @@ export function scanPorts(): SystemPort[] {
 }
 
 export function isSelected({ usb }: SystemPort, selector: UsbSelector): boolean {
-  const same = ([key, wanted]: [string, unknown]): boolean =>
+  const same = ([key, wanted]: [string, string | number | undefined]): boolean =>
     wanted === undefined || String(wanted).toLowerCase() === String(usb?.[key as keyof UsbSelector]).toLowerCase();
   return usb !== undefined && Object.entries(selector).every(same);
 }

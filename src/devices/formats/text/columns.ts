@@ -1,6 +1,6 @@
 /** Lines such as `7,56,45`, and the header that may name their columns. */
 import { MAX_FIELDS } from '../../units.ts';
-import { freeName, readNumber, readScalar } from './values.ts';
+import { freeName, isKnownUnit, readNumber, readScalar } from './values.ts';
 
 export interface Row {
   /** A space stands for any run of them. */
@@ -8,12 +8,20 @@ export interface Row {
   cells: string[];
 }
 
+export interface Header {
+  separator: string;
+  names: string[];
+}
+
 const MAX_CELL_LENGTH = 512;
 const NAME = /^[\p{L}_%\u00b0][^=:!?{}"]{0,47}$/u;
-/** Words parted by spaces are a header only if one of them is like these: `Motion detected` is not. */
+/** What could be prose, such as `Motion detected`, is a header only if one of its words is like these. */
 const COLUMN_WORD = /^(.|rh|ms|millis|time(stamp)?|temp(erature)?|hum(idity)?|press(ure)?|volt(s|age)|value)$|[_([]/i;
+/** A message between rows must not rename the columns: `Sensor lost, retrying` or `ERROR,timeout`. */
+const SENTENCE = /^\p{Lu}[^,]*, \p{Ll}/u;
+const LOG_LEVEL = /^(err(or)?|warn(ing)?|fail(ed|ure)?|info|debug)\b/i;
 
-function findSeparator(line: string, decimal: string | undefined): string {
+export function findSeparator(line: string, decimal: string | undefined): string {
   const bare = line.replace(/"[^"]*"/g, '""').trim();
   const plain = [';', '\t', '|'].find((separator) => bare.includes(separator));
   if (plain !== undefined) return plain;
@@ -25,8 +33,7 @@ function findSeparator(line: string, decimal: string | undefined): string {
 }
 
 /** Undefined for a line too large to be a row. */
-export function splitRow(line: string, decimal: string | undefined): Row | undefined {
-  const separator = findSeparator(line, decimal);
+export function splitRow(line: string, separator: string): Row | undefined {
   const pieces = separator === ' ' ? line.trim().split(/ +/) : line.split(separator);
   const cells: string[] = [];
   let isQuoteOpen = false;
@@ -54,13 +61,22 @@ export function isData({ separator, cells }: Row): boolean {
   return separator === ' ' ? words.length === 0 : !words.some((word) => /\p{L} +\S|^[$!]/u.test(word));
 }
 
-/** The names, if the row could be a header. */
-export function readHeader({ separator, cells }: Row, isExpected: boolean): string[] | undefined {
+/** The names and their separator, if the line could be a header. */
+export function readHeader(line: string, isExpected: boolean): Header | undefined {
+  const { separator, cells = [] } = splitRow(line, findSeparator(line, undefined)) ?? { separator: '' };
   const given = withoutEmptyEnd(cells, 0).map((cell, i) => (i === 0 ? cell.replace(/^# */, '') : cell));
   const isName = (cell: string): boolean => NAME.test(cell) && !cell.endsWith('.') && readScalar(cell) === cell;
   if (given.length < 2 || given.length > MAX_FIELDS || !given.every(isName)) return undefined;
-  if (separator === ' ' && !isExpected && !given.some((cell) => COLUMN_WORD.test(cell))) return undefined;
+  const isProse = (separator === ' ' && !isExpected) || SENTENCE.test(line) || LOG_LEVEL.test(line);
+  if (isProse && !given.some((cell) => COLUMN_WORD.test(cell))) return undefined;
   const names: string[] = [];
   for (const cell of given) names.push(freeName(cell, (name) => names.includes(name)));
-  return names;
+  return { names, separator };
+}
+
+/** The units in the row that loggers put under the header, if this is one. `t,h` is likelier a header itself. */
+export function readUnits({ cells }: Row): string[] | undefined {
+  const units = cells.map((cell) => cell.replace(/^[([](.*)[)\]]$|^-$/, '$1'));
+  const areUnits = units.every((unit) => unit === '' || isKnownUnit(unit));
+  return areUnits && !cells.every((cell) => /^[a-z]$/i.test(cell)) ? units : undefined;
 }

@@ -10,7 +10,8 @@ const PYTHON_WORDS: ReadonlyMap<string, string> = new Map([
 
 /** Mends what `print` does to JSON: `nan` and `ovf` from Arduino, and a dict's spelling from MicroPython. */
 export function mendJson(line: string): string {
-  return line.replace(TOKENS, (token) => {
+  // A logger that prints one long array has a comma after each record.
+  return line.replace(/(?<=\}),$/, '').replace(TOKENS, (token) => {
     if (!/^'.*'$/.test(token)) return NOT_A_NUMBER.test(token) ? 'null' : (PYTHON_WORDS.get(token) ?? token);
     return `"${token.slice(1, -1).replace(/\\.|"/g, (part) => (part === '"' ? '\\"' : part === "\\'" ? "'" : part))}"`;
   });

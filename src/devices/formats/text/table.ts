@@ -1,7 +1,16 @@
 import type { Timer } from '../../../base/clock.ts';
 import { quote } from '../../../base/logger.ts';
 import type { DecoderHost } from '../../decoder.ts';
-import { isData, readHeader, splitRow, withoutEmptyEnd } from './columns.ts';
+import {
+  findSeparator,
+  type Header,
+  isData,
+  readHeader,
+  readUnits,
+  type Row,
+  splitRow,
+  withoutEmptyEnd,
+} from './columns.ts';
 import { newFields, readNumber, readScalar, unitInName } from './values.ts';
 
 /** How long a line that may be a header waits for a row, before it is passed on as text. */
@@ -10,7 +19,8 @@ const HEADER_WAIT_MS = 3000;
 /** Rows of values, named by `columns` or by the last header. A line is a header once a row of its width follows it. */
 export class Table {
   private names: readonly string[] | undefined;
-  private candidate: { names: string[]; separator: string } | undefined;
+  private separator: string | undefined;
+  private candidate: Header | undefined;
   private held: { line: string; timer: Timer } | undefined;
   /** Under "csv", a row need not prove itself by its numbers. */
   private readonly isExpected: boolean;
@@ -30,7 +40,7 @@ export class Table {
 
   /** Returns false if the line is neither a row nor a header. */
   read(line: string): boolean {
-    const row = splitRow(line, this.host.config.decimal);
+    const row = this.split(line);
     if (row === undefined) return false;
     const { cells, separator } = row;
     if (cells.every((cell) => cell === '')) return true;
@@ -41,11 +51,17 @@ export class Table {
     const isNamed = (fitsCandidate || fits(this.names)) && (separator !== ' ' || this.isExpected);
     const hasNumber = cells.some((cell) => readNumber(cell) !== undefined);
     const isValues = isData(row) || (hasNumber && (isNamed || (this.isExpected && separator !== ' ')));
+    const units = !isValues && fitsCandidate ? readUnits(row) : undefined;
+    if (units !== undefined) {
+      for (const [i, name] of candidate?.names.entries() ?? []) if (units[i] !== '') this.host.unit(name, units[i]);
+      return true;
+    }
     if (!isValues && this.readHeader(line)) return true;
     if (!isValues && !(isNamed && this.isExpected && cells.length > 1)) return false;
 
     if (fitsCandidate) {
       this.names = this.host.config.columns ?? candidate.names;
+      this.separator = separator;
       this.held?.timer.cancel();
       this.held = undefined;
     }
@@ -57,13 +73,13 @@ export class Table {
 
   /** Returns false if the line cannot be a header. */
   readHeader(line: string): boolean {
-    const row = splitRow(line, undefined);
-    const names = row && readHeader(row, this.isExpected);
-    if (row === undefined || names === undefined) return false;
-    if (names.join('\n') === this.candidate?.names.join('\n') && this.held !== undefined) return true;
+    const header = readHeader(line, this.isExpected);
+    if (header === undefined) return false;
+    if (this.held?.line === line) return true;
     this.release();
-    if (names.join('\n') === this.names?.join('\n')) return true;
-    this.candidate = { names, separator: row.separator };
+    const isRepeat = header.names.join('\n') === this.names?.join('\n');
+    this.candidate = isRepeat ? undefined : header;
+    if (isRepeat) return true;
     this.held = { line, timer: this.host.clock.after(HEADER_WAIT_MS, () => this.release()) };
     return true;
   }
@@ -75,6 +91,14 @@ export class Table {
     this.held = undefined;
     held.timer.cancel();
     this.onText(held.line);
+  }
+
+  /** A header's separator holds for its rows, whose cells may then have the other ones in them. */
+  private split(line: string): Row | undefined {
+    const { separator, names } = this.candidate ?? { separator: this.separator, names: this.names };
+    const row = separator === undefined || separator === ' ' ? undefined : splitRow(line, separator);
+    const isUsual = row?.cells.length === names?.length && !(separator === ',' && /^[\d\s.,;+-]*[;\t]/.test(line));
+    return row !== undefined && isUsual ? row : splitRow(line, findSeparator(line, this.host.config.decimal));
   }
 
   private publish(line: string, cells: string[]): void {
