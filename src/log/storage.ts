@@ -138,6 +138,7 @@ export class Storage {
     const shares = [...this.shares.values()];
     const streams = shares.flatMap((share) => [...share.streams]);
     for (const share of shares) share.streams.clear();
+    await this.makingRoom;
     await Promise.all(shares.map((share) => share.settle()));
     await Promise.all([...streams, ...this.stores].map((log) => log.close()));
     await this.damage.settle();

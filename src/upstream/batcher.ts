@@ -23,12 +23,21 @@ export class Batcher {
   /** In the order in which they were opened. */
   private readonly open = new Map<string, Batch>();
   private openBytes = 0;
+  /** How many make a batch for now. It doubles with each batch, up to `maxMessages`. */
+  private size: number;
 
   constructor(
     private readonly maxMessages: number,
     private readonly maxPacketBytes: number,
     private readonly emit: (parcel: Parcel) => void,
-  ) {}
+  ) {
+    this.size = maxMessages;
+  }
+
+  /** Has the next message go alone, and first, so that one that the broker hangs up on can be singled out. */
+  startSmall(): void {
+    this.size = 1;
+  }
 
   /** `dueMs` is when the message has waited long enough. */
   add(message: Message, channel: Channel, ticket: number, dueMs: number): void {
@@ -43,7 +52,7 @@ export class Batcher {
     batch.text.append(bytes, start, end);
     batch.tickets.push(ticket);
     this.openBytes += 1 + end - start;
-    if (batch.tickets.length >= this.maxMessages) this.close(topic.name);
+    if (batch.tickets.length >= this.size) this.close(topic.name);
     if (this.openBytes > MAX_OPEN_BYTES) this.closeDue(Infinity);
   }
 
@@ -53,6 +62,7 @@ export class Batcher {
     const { text, channel, tickets } = batch;
     this.open.delete(topic);
     this.openBytes -= text.length;
+    this.size = Math.min(this.maxMessages, this.size * 2);
     text.append(CLOSING);
     this.emit({ message: Message.of(batch.topic, text.bytes.subarray(0, text.length)), channel, tickets });
   }

@@ -109,10 +109,10 @@ export class Dialer {
     const awaitedSuback = session.subscriber.unanswered.size > 0;
     const isBlamed = code !== undefined && blamesMessage(code);
     const lone = cause === 'hung-up' && count === 1 && (code === undefined || isBlamed) ? oldest : undefined;
-    const names = lone === undefined ? [] : sender.outbox.namesOf(lone);
+    const name = lone === undefined ? undefined : sender.outbox.nameOf(lone);
     const notice = typeof lone === 'object' && lone.channel === undefined ? lone.topic : undefined;
     const wasIdle = sender.allowed === 'nothing';
-    const suspect = awaitedSuback ? undefined : (notice ?? names.at(0));
+    const suspect = awaitedSuback ? undefined : (notice ?? name);
     const isProven = suspicion.weigh({
       inFlight: count,
       suspect,
@@ -121,8 +121,7 @@ export class Dialer {
       wasIdle,
     });
 
-    if (isProven && notice === undefined)
-      suspicion.condemn(names, isBlamed ? text : 'the broker hung up on it each time');
+    if (isProven && name !== undefined) suspicion.condemn(name, isBlamed ? text : 'the broker hung up on it each time');
     else if (isProven && notice !== undefined) {
       notices.mute(notice);
       const fix = 'Allow it in the cloud, or set retain = false or announce = false';

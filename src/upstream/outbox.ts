@@ -32,6 +32,7 @@ export class Outbox {
     this.rewriter = new Rewriter(config, context.id, addressing);
     this.batcher =
       config.batch && new Batcher(config.batch.max_messages, batchBytes, (parcel) => this.ready.push(parcel));
+    if (bridge.suspicion.isWary) this.batcher?.startSmall();
   }
 
   /** The next message for the cloud, valid until the next call. With `noticesOnly`, the channels are left alone. */
@@ -66,10 +67,11 @@ export class Outbox {
     else for (const ticket of receipt.tickets) setAside.add(receipt.channel, ticket, reason);
   }
 
-  /** The names of the stored messages that a receipt stands for. */
-  namesOf(receipt: Receipt): string[] {
-    const { channel, tickets } = typeof receipt === 'number' ? { ...this.bridge, tickets: [receipt] } : receipt;
-    return channel === undefined ? [] : tickets.map((ticket) => messageName(channel, channel.offsetOf(ticket)));
+  /** The name of the stored message that a receipt stands for, if it stands for just one. */
+  nameOf(receipt: Receipt): string | undefined {
+    const { channel, tickets } =
+      typeof receipt === 'number' ? { channel: this.bridge.channel, tickets: [receipt] } : receipt;
+    return channel === undefined || tickets.length > 1 ? undefined : messageName(channel, channel.offsetOf(tickets[0]));
   }
 
   private unwrap({ message, channel, tickets }: Parcel): Message {
@@ -77,20 +79,30 @@ export class Outbox {
     return message;
   }
 
+  /** The message for the cloud; or undefined, with its ticket seen to, if it is not to be sent. */
+  private screen(from: Channel, stored: Message): Message | undefined {
+    const { suspicion, setAside, context } = this.bridge;
+    const ticket = from.lastTicket;
+    const verdict = suspicion.hasVerdicts ? suspicion.verdictOn(messageName(from, stored.offset), stored) : undefined;
+    if (stored.secondsLeft(context.clock) === 0) from.drop(ticket, 'expired');
+    else if (verdict !== undefined) setAside.add(from, ticket, verdict);
+    else {
+      const message = this.rewriter.rewrite(stored);
+      if (message === THINNED) from.drop(ticket, 'min-interval');
+      else if (message instanceof Misfit) setAside.add(from, ticket, message.message);
+      else return message;
+    }
+    return undefined;
+  }
+
   /** Returns the message if it can go at once. */
   private prepare(from: Channel, stored: Message): Message | undefined {
     const { bridge, batcher, rewriter } = this;
-    const { suspicion, setAside } = bridge;
     const ticket = from.lastTicket;
     const isJournal = from === bridge.channel;
     const arrivalMs = isJournal ? bridge.backlog.onTaken(stored) : 0;
-    if (stored.secondsLeft(bridge.context.clock) === 0) return void from.drop(ticket, 'expired');
-    const verdict = suspicion.hasVerdicts ? suspicion.verdictOn(messageName(from, stored.offset), stored) : undefined;
-    if (verdict !== undefined) return void setAside.add(from, ticket, verdict);
-
-    const message = rewriter.rewrite(stored);
-    if (message === THINNED) return void from.drop(ticket, 'min-interval');
-    if (message instanceof Misfit) return void setAside.add(from, ticket, message.message);
+    const message = this.screen(from, stored);
+    if (message === undefined) return undefined;
     if (batcher === undefined && isJournal) {
       this.receipt = ticket;
       return message;

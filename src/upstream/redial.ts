@@ -9,6 +9,8 @@ const STEADY_MS = 60_000;
 const PATTERN = 3;
 /** The longest wait for a clash that is only suspected. It is below STEADY_MS, so that the rival backs off as well. */
 const SUSPECTED_CLASH_MAX_MS = 30_000;
+const DOUBTS_FOR_FALLBACK = 2;
+const CREDIT_FOR_MQTT_5 = 10;
 const SUBSCRIBE_DELAY_MS = 60_000;
 
 /** What a connection did before it ended. */
@@ -33,6 +35,8 @@ export class Redial {
   private index = 0;
   /** The addresses that have said that they do not speak MQTT 5. */
   private readonly oldBrokers = new Set<URL>();
+  /** How many logins with MQTT 5 each address has left unanswered, less the credit for having answered one. */
+  private readonly doubts = new Map<URL, number>();
   private isFallingBack = false;
   private failures = 0;
   private quietHangUps = 0;
@@ -62,10 +66,13 @@ export class Redial {
   adapts({ cause, code }: Ending): boolean {
     if (code === RETAIN_NOT_SUPPORTED && this.mayRetainWill) return !(this.mayRetainWill = false);
     if (this.version === 4 || this.config.version !== undefined) return false;
-    if (code === UNSUPPORTED_VERSION) this.oldBrokers.add(this.url);
-    // Some old brokers just hang up, but so does a bad link: so this is not remembered.
-    else if (cause !== 'refused' && cause !== 'unreachable') this.isFallingBack = true;
-    return this.isFallingBack || this.oldBrokers.has(this.url);
+    if (code === UNSUPPORTED_VERSION) return Boolean(this.oldBrokers.add(this.url));
+    if (cause === 'refused' || cause === 'unreachable') return false;
+    // Some old brokers just hang up, but so does a bad link; and on 3.1.1 a broker cannot say that it refuses a message.
+    const doubts = (this.doubts.get(this.url) ?? 0) + 1;
+    this.doubts.set(this.url, doubts);
+    this.isFallingBack = doubts >= DOUBTS_FOR_FALLBACK;
+    return doubts > 0;
   }
 
   /** Moves on to the next address, and returns how long to wait. `life` is left out if the login never succeeded. */
@@ -82,6 +89,7 @@ export class Redial {
   }
 
   private learn({ cause, code }: Ending, { lastedMs, madeProgress, wasQuiet, awaitedSuback }: Life): void {
+    if (this.version === 5) this.doubts.set(this.url, -CREDIT_FOR_MQTT_5);
     const isTakenOver = code === SESSION_TAKEN_OVER;
     // In a clash, one board's connection lasts for as long as the other waits.
     const wasSteady = lastedMs > (isTakenOver ? Math.max(STEADY_MS, 2 * this.config.reconnect_max) : STEADY_MS);

@@ -121,7 +121,8 @@ export class Session implements Receiver, PacketHandler {
     const { code, terms } = connack;
     if (code !== 0) {
       const trouble = troubleOfCode('the broker refused the login', code, terms.reasonString);
-      return void this.abort({ cause: 'refused', code, ...trouble });
+      this.abort({ cause: 'refused', code, ...trouble });
+      return undefined;
     }
     const { config, context, suspicion, backlog } = this.bridge;
     const sender = (this.sender = new Sender(this.bridge, this.connection, this.version, terms));
@@ -140,7 +141,8 @@ export class Session implements Receiver, PacketHandler {
         this.send({ cmd: 'pingreq' });
       });
     }
-    return void this.plan.onConnected();
+    this.plan.onConnected();
+    return undefined;
   }
 
   private onControl(packet: Packet, sender: Sender): Violation | undefined {

@@ -1,3 +1,4 @@
+import type { Timer } from '../base/clock.ts';
 import { describeError } from '../base/errors.ts';
 import { quote } from '../base/logger.ts';
 import type { Message } from '../base/message.ts';
@@ -5,6 +6,7 @@ import { Queue } from '../base/queue.ts';
 import type { Channel } from '../log/channel.ts';
 import type { MessageReader } from '../log/message-reader.ts';
 import type { Stream } from '../log/stream.ts';
+import { MAX_IN_FLIGHT } from './config.ts';
 import type { UpstreamContext } from './context.ts';
 import { setAsideFolder } from './names.ts';
 
@@ -12,6 +14,7 @@ import { setAsideFolder } from './names.ts';
 export const SET_ASIDE = 'set-aside';
 /** A message this little ahead of the last one is found by reading on, and any other by seeking. */
 const NEAR_OFFSETS = 20_000;
+const SYNC_RETRY_MS = 500;
 /** No stored topic starts with `$` unless a filter names it, and `#` alone would pass those by. */
 const everything = (out: readonly string[]): string[] => ['#', ...out.filter((filter) => filter.startsWith('$'))];
 
@@ -25,6 +28,10 @@ export class SetAside {
   /** How many of the channel's messages, counted as it counts them, are to have been settled when a retry is over. */
   private retryEnd = 0;
   private readonly jobs = new Queue<{ from: Channel; ticket: number; offset: number; reason: string }>();
+  /** The tickets of those that have been copied, until the copies are synced. */
+  private unsynced: { from: Channel; ticket: number }[] = [];
+  private syncRetry: Timer | undefined;
+  private isClosed = false;
   private working: Promise<void> | undefined;
   private reading: { stream: Stream; reader: MessageReader } | undefined;
 
@@ -74,13 +81,10 @@ export class SetAside {
     return this.channel && this.stream?.read(this.channel.cursor);
   }
 
-  /** Resolves once all that was added is settled. */
-  async settle(): Promise<void> {
-    await this.working;
-  }
-
   async close(): Promise<void> {
+    this.isClosed = true;
     await this.working;
+    this.syncRetry?.cancel();
     if (this.stream !== undefined) await this.context.storage.closeStream(this.stream);
   }
 
@@ -96,21 +100,34 @@ export class SetAside {
 
   private async work(): Promise<void> {
     const { logger } = this.context;
-    const stream = this.stream ?? (await this.open().catch((error: unknown) => logger.error(describeError(error))));
-    while (this.jobs.length > 0) {
-      const settled: (() => void)[] = [];
+    const stream = await Promise.resolve(this.stream ?? this.open()).catch((error: unknown) =>
+      logger.error(describeError(error)),
+    );
+    do {
       for (let job = this.jobs.shift(); job !== undefined; job = this.jobs.shift()) {
         const { from, ticket, offset, reason } = job;
         const message = await this.find(from, offset);
-        if (message !== undefined && stream !== undefined) this.keep(stream, from, message, reason);
-        settled.push(() => from.drop(ticket, stream === undefined ? 'disk-failed' : message ? SET_ASIDE : 'quota'));
+        if (message === undefined || stream === undefined) from.drop(ticket, stream ? 'quota' : 'disk-failed');
+        else {
+          this.keep(stream, from, message, reason);
+          this.unsynced.push(job);
+        }
       }
-      // On a failed disk the copies wait in memory, as all new messages do.
-      await new Promise((resolve) => (stream === undefined ? resolve(false) : stream.log.sync(resolve)));
-      for (const settle of settled) settle();
+      if (stream !== undefined) this.settle(await new Promise((resolve) => stream.log.sync(resolve)));
       this.onChange();
-    }
+    } while (this.jobs.length > 0);
     this.reading = this.working = undefined;
+  }
+
+  /** A cursor must not pass a message whose copy a power cut could take; unless that is all that stops live readings. */
+  private settle(isSynced: boolean): void {
+    for (const { from, ticket } of this.unsynced) {
+      if (isSynced || from.outstanding >= MAX_IN_FLIGHT) from.drop(ticket, SET_ASIDE);
+    }
+    this.unsynced = isSynced ? [] : this.unsynced.filter(({ from, ticket }) => from.offsetOf(ticket) !== undefined);
+    this.syncRetry?.cancel();
+    if (this.unsynced.length === 0 || this.isClosed) return;
+    this.syncRetry = this.context.clock.after(SYNC_RETRY_MS, () => void (this.working ??= this.work()));
   }
 
   private keep(stream: Stream, from: Channel, message: Message, reason: string): void {

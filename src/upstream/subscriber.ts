@@ -101,7 +101,10 @@ export class Subscriber {
       message.topic = new Topic(local);
       reason = link.publish(message);
     }
-    if (reason === undefined) return void inbound.received++;
+    if (reason === undefined) {
+      inbound.received++;
+      return;
+    }
     inbound.rejected.add(reason);
     this.bridge.warn({ text: `did not bring in a message on ${quote(remote)}: ${reason}` }, reason);
   }

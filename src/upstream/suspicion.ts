@@ -36,8 +36,8 @@ export class Suspicion {
   /** Whether the next connection starts with one message in flight. */
   isWary = false;
   private suspect: { name: string; evidence: number; trials: number } | undefined;
-  /** Why each message that is to be set aside is. The first of a batch stands for all of it. */
-  private readonly verdicts = new Map<string, { reason: string; isFirst: boolean }>();
+  /** The message that is to be set aside when it is next taken. */
+  private verdict: { name: string; reason: string } | undefined;
   /** For each local topic with a conviction: how many in a row, and which message would make it one more. */
   private readonly streaks = new Map<string, { count: number; next: string | undefined; bannedUntilMs: number }>();
 
@@ -50,7 +50,7 @@ export class Suspicion {
 
   /** Whether `verdictOn` need be asked. */
   get hasVerdicts(): boolean {
-    return this.verdicts.size > 0 || this.streaks.size > 0;
+    return this.verdict !== undefined || this.streaks.size > 0;
   }
 
   /** Returns whether the suspect is now proven to be the cause. */
@@ -66,10 +66,9 @@ export class Suspicion {
     return false;
   }
 
-  /** Has the messages of these names set aside when they are next taken. */
-  condemn(names: readonly string[], reason: string): void {
-    this.verdicts.clear();
-    for (const [i, name] of names.entries()) this.verdicts.set(name, { reason, isFirst: i === 0 });
+  /** Has the message set aside when it is next taken. */
+  condemn(name: string, reason: string): void {
+    this.verdict = { name, reason };
   }
 
   /** Gives every topic a fresh start. */
@@ -79,7 +78,7 @@ export class Suspicion {
 
   /** Why the message must be set aside unsent, if it must. */
   verdictOn(name: string, { topic }: Message): string | undefined {
-    const verdict = this.verdicts.get(name);
+    const verdict = this.verdict?.name === name ? this.verdict : undefined;
     const streak = this.streaks.get(topic.name);
     const nowMs = this.clock.monotonicMs();
     if (verdict === undefined) {
@@ -88,16 +87,14 @@ export class Suspicion {
       streak.next ??= name;
       return undefined;
     }
-    this.verdicts.delete(name);
-    if (verdict.isFirst) {
-      const count = streak?.next === name ? streak.count + 1 : 1;
-      if (this.streaks.size >= MAX_TOPICS) this.streaks.clear();
-      this.streaks.set(topic.name, {
-        count,
-        next: undefined,
-        bannedUntilMs: count < STREAK_FOR_BAN ? 0 : nowMs + BAN_MS,
-      });
-    }
+    const count = streak?.next === name ? streak.count + 1 : 1;
+    this.verdict = undefined;
+    if (this.streaks.size >= MAX_TOPICS) this.streaks.clear();
+    this.streaks.set(topic.name, {
+      count,
+      next: undefined,
+      bannedUntilMs: count < STREAK_FOR_BAN ? 0 : nowMs + BAN_MS,
+    });
     return verdict.reason;
   }
 }

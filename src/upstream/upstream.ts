@@ -116,7 +116,7 @@ export class Upstream implements DialerOwner {
   async skip(): Promise<string | undefined> {
     const message = await this.channel.peek();
     if (message === undefined) return undefined;
-    this.suspicion.condemn([messageName(this.channel, message.offset)], 'it was skipped on request');
+    this.suspicion.condemn(messageName(this.channel, message.offset), 'it was skipped on request');
     await this.dialer.renew();
     return message.topic.name;
   }

@@ -141,15 +141,17 @@ test('a disk that cannot be read at the start delays it by seconds, and its back
 test('records that a failed sync left with holes do not hide their second copies', async () => {
   let board = await startBoard({ isOffline: true });
   const [path] = board.disk.paths('journal');
+  board.readMany(0, 10);
+  await board.synced();
   board.disk.syncFailure = 'EIO';
-  board.readMany(0, 100);
+  board.readMany(10, 100);
   assert.not.ok(await board.synced());
   board.disk.syncFailure = undefined;
   await board.clock.advance(2000);
   assert.ok(await board.synced());
   // The card took the later pages of the first copy, and not the earlier.
-  const [hole] = board.disk.files.get(path).forgotten;
-  hole[1] = hole[0] + 2000;
+  const [[start]] = board.disk.files.get(path).forgotten.splice(0);
+  board.disk.contents(path).fill(0, start, start + 2000);
   board = await board.powerCut({ isOffline: false });
   await board.drained();
   assert.equal(board.cloud.numbers(), range(0, 100));

@@ -1,13 +1,13 @@
 /**
  * Seeded crash schedules against the production storage, core and upstream. Each runs readings and acknowledged publishes
- * through a disk that tears and fails, a link that drops and a clock that steps, with power cuts and kills between.
+ * through a disk that tears, fails and fills, a link that drops and a clock that steps, with power cuts and kills between.
  *
  *   SEEDS=5000 FIRST_SEED=1000 node scripts/test.mjs log/simulation
  */
 import * as assert from 'uvu/assert';
 import { startBoard } from '../support/board.ts';
 import { SimulatedClock } from '../support/clock.ts';
-import { Cloud } from '../support/cloud.ts';
+import { Cloud, HANG_UP } from '../support/cloud.ts';
 import { SimulatedDisk } from '../support/disk.ts';
 import { seeded } from '../support/random.ts';
 import { simulatedStorage } from '../support/storage.ts';
@@ -36,7 +36,12 @@ class Schedule {
     const terms = random.pick([{}, { receiveMaximum: 3, topicAliasMaximum: 1 }]);
     const batch = random.chance(0.2) ? { max_messages: 5, max_delay: '200ms' } : undefined;
     this.cloud = new Cloud({ terms, speaks5: random.chance(0.7) });
+    this.cloud.onPublish = ({ topic }, { login }) => {
+      if (topic.includes('/bad/')) return login.protocolVersion === 5 ? 0x87 : HANG_UP;
+    };
+    this.mayRefuse = random.chance(0.3);
     this.options = {
+      whenFull: random.pick(['drop-oldest', 'refuse']),
       cloud: this.cloud,
       world: simulatedStorage({ random, clock, disk, quotaBytes: 2 ** 20 }),
       upstream: { batch, reconnect_max: '1s', ack_timeout: '4s', connect_timeout: '2s', announce: random.chance(0.5) },
@@ -53,15 +58,20 @@ class Schedule {
     }
     this.board.link.failure = undefined;
     this.publish(1);
-    this.check(await this.board.until(({ pending }) => pending === 0, 60_000));
+    await this.board.until(({ pending }) => pending === 0, 600_000);
+    this.cloud.onPublish = () => {};
+    this.board.upstream.retry();
+    this.check(await this.board.until(({ set_aside }) => set_aside === 0, 60_000));
   }
 
   publish(count) {
     const { board, random } = this;
     for (let i = 0; i < count; i++) {
-      const [n, device] = [this.sent.length, random.pick(['a', 'b'])];
-      const { series, seq } = board.read({ n, pad: 'x'.repeat(random.pick([0, 0, 100, 3000])) }, device);
-      const message = { n, device, series, seq, atMs: board.clock.nowMs, isPromised: false };
+      const n = this.sent.length;
+      const isBad = this.mayRefuse && random.chance(0.03);
+      const device = isBad ? 'bad' : random.pick(['a', 'b']);
+      const { series, seq } = board.read({ n, pad: 'x'.repeat(isBad ? 0 : random.pick([0, 0, 100, 3000])) }, device);
+      const message = { n, device, series, seq, isBad, atMs: board.clock.nowMs, isPromised: false };
       this.sent.push(message);
       this.young.push(message);
     }
@@ -78,13 +88,15 @@ class Schedule {
         (stored) => stored && waiting.forEach((message) => (message.isPromised = message.isAcknowledged = true)),
       );
     }
+    // With drop-oldest a full disk may cost what was acknowledged, by design.
+    const codes = this.options.whenFull === 'refuse' ? ['EIO', 'ENOSPC', 'ENOSPC'] : ['EIO', 'EROFS'];
     const events = [
       () => link.cut(),
       () => (link.isBlackHole = !link.isBlackHole),
       () => (link.failure = link.failure ? undefined : 'ENETUNREACH'),
       () => (clock.wallOffsetMs += random.pick([365 * DAY_MS, -DAY_MS])),
       () => (clock.trusted = true),
-      () => this.failDisk(random.pick(['failure', 'syncFailure', 'syncFailure']), random.pick(['EIO', 'EROFS'])),
+      () => this.failDisk(random.pick(['failure', 'syncFailure', 'syncFailure']), random.pick(codes)),
     ];
     if (disk.failure ?? disk.syncFailure) {
       if (random.chance(0.6)) disk.failure = disk.syncFailure = undefined;
@@ -115,12 +127,12 @@ class Schedule {
     const { cloud, sent } = this;
     assert.equal(cloud.offences, []);
     const arrived = new Set();
-    for (const device of ['a', 'b']) {
+    for (const device of ['a', 'b', 'bad']) {
       let newest = -1;
       for (const { data, series, seq } of cloud.json(`dev/${device}/up`).flat()) {
         const { n } = data;
         assert.ok(parseInt(series, 36) === sent[n].series && seq === sent[n].seq, `${n} changed its seq`);
-        assert.ok(arrived.has(n) || n > newest, `${n} came after ${newest}`);
+        assert.ok(arrived.has(n) || sent[n].isBad || n > newest, `${n} came after ${newest}`);
         newest = Math.max(newest, n);
         arrived.add(n);
       }
@@ -137,9 +149,9 @@ class Schedule {
     // `status` has checked that its own counts add up. A crash forgets only what was never promised.
     const { accepted, delivered, dropped } = status;
     assert.ok(delivered <= arrived.size && accepted <= sent.length, `counted too many: ${JSON.stringify(status)}`);
-    assert.equal(
-      Object.keys(dropped).filter((reason) => reason !== 'damaged'),
-      [],
+    assert.ok(
+      Object.keys(dropped).every((reason) => reason === 'damaged'),
+      JSON.stringify(status),
     );
     assert.ok(accepted >= sent.filter(({ isAcknowledged }) => isAcknowledged).length, 'counted too few');
   }

@@ -62,7 +62,7 @@ export class Cloud {
         peer.unanswered.delete(messageId);
         peer.send({ cmd: 'puback', messageId, reasonCode });
       },
-      hangUp: (reasonCode = undefined) => {
+      hangUp: (reasonCode?) => {
         if (reasonCode !== undefined && peer.login.protocolVersion === 5) peer.send({ cmd: 'disconnect', reasonCode });
         wire.end();
         peer.onEnd();
@@ -79,7 +79,7 @@ export class Cloud {
   }
 
   /** Listens on a loopback port. `tls` holds the paths of `cert`, `key` and any `ca`, and other options of Node's. */
-  async listen(tls = undefined) {
+  async listen(tls?) {
     const sockets = new Set();
     const serve = (socket) => {
       const peer = this.accept({ socket, write: (bytes) => socket.write(bytes), end: () => socket.end() });
@@ -106,7 +106,7 @@ export class Cloud {
     peer.received.push(packet);
     if (packet.cmd === 'connect') this.#connect(packet, peer);
     else if (packet.cmd === 'pingreq') peer.send({ cmd: 'pingresp' });
-    else if (packet.cmd === 'disconnect') ((peer.will = undefined), peer.hangUp());
+    else if (packet.cmd === 'disconnect') Object.assign(peer, { will: undefined }).hangUp();
     else if (packet.cmd === 'subscribe') {
       const filters = packet.subscriptions.map(({ topic }) => topic);
       const answer = this.onSubscribe(filters, peer);

@@ -34,7 +34,8 @@ class SimulatedFile {
       end = Math.min(this.length, at - (at % SECTOR_BYTES) + SECTOR_BYTES);
       if (random.chance(holeChance)) buffer.fill(holdsNoise ? random.bytes(37) : 0, at, end);
     }
-    for (const [start, end] of this.forgotten.splice(0)) buffer.fill(0, start, end);
+    for (const [start, end] of this.forgotten.splice(0))
+      buffer.fill(0, start, random.pick([end, random.int(start, end)]));
     this.syncedLength = this.length;
     this.isNameSynced = true;
   }

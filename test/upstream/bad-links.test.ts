@@ -24,7 +24,10 @@ test('an idle link is pinged within the keep-alive, a busy one never, and a dead
   const board = await startBoard({ upstream: { keep_alive: '20s' } });
   await board.connected();
   const pings = () => board.cloud.peer.received.filter(({ cmd }) => cmd === 'pingreq').length;
-  for (const n of range(0, 20)) (board.read({ n }), await board.clock.advance(5000));
+  for (const n of range(0, 20)) {
+    board.read({ n });
+    await board.clock.advance(5000);
+  }
   assert.is(pings(), 0);
   await board.clock.advance(100_000);
   assert.is(pings(), 5);
@@ -96,7 +99,9 @@ test('a flaky link sets nothing aside, whether it fails at random, after a fixed
     afterOne: (cloud) => (cloud.onPublish = (m, peer) => (isReading(m) && peer.served++ ? HANG_UP : undefined)),
     // The login's round trip and the status's take 40 ms, so this always strikes while a reading is in flight.
     onTime: (cloud, board) => {
-      cloud.onLogin = (_, peer) => void (cloud.logins.length < 30 && board.clock.after(35, () => peer.hangUp()));
+      cloud.onLogin = (_, peer) => {
+        if (cloud.logins.length < 30) board.clock.after(35, () => peer.hangUp());
+      };
     },
   };
   for (const [name, arrange] of Object.entries(failures)) {
@@ -177,6 +182,14 @@ test('it falls back to 3.1.1, whether the broker refuses 5, hangs up on it or ig
   await pinned.clock.advance(10_000);
   assert.match(pinned.status().error, /does not speak this version of MQTT. Change or remove version/);
   assert.equal(unique(pinned.cloud.logins.map(({ protocolVersion }) => protocolVersion)), [5]);
+});
+
+test('a link that fails during the login does not make it give up MQTT 5', async () => {
+  const board = await startBoard();
+  await board.connected();
+  board.cloud.onLogin = () => (board.cloud.logins.length < 8 ? HANG_UP : undefined);
+  board.link.cut();
+  assert.is((await board.until(({ connects }) => connects === 2)).protocol, '5');
 });
 
 test('a subscription that ends each connection is put off, so that readings get through', async () => {

@@ -116,11 +116,11 @@ test('ferrule upstream lists what the cloud hung up on, retries it, and replays 
   await waitFor('the replay', () => numbers(cloud).length === 10);
 
   for (const [words, code, text] of [
-    [['retyr'], 2, 'Did you mean "retry"?'],
-    [['replay'], 2, 'needs --since'],
-    [['retry', 'other'], 1, 'The config has: ..cloud'],
+    ['retyr', 2, 'Did you mean "retry"?'],
+    ['replay', 2, 'needs --since'],
+    ['retry other', 1, 'The config has: ..cloud'],
   ]) {
-    const result = await gateway.cli('upstream', ...words);
+    const result = await gateway.cli('upstream', ...words.split(' '));
     assert.equal([result.code, result.stderr.includes(text)], [code, true], result.stderr);
   }
 });

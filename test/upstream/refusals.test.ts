@@ -18,6 +18,7 @@ async function listed(board) {
 for (const [how, upstream, answer, reason] of [
   ['hangs up on 3.1.1', { version: '3.1.1' }, () => HANG_UP, 'the broker hung up on it each time'],
   ['hangs up, with no status to compare', { announce: false }, () => HANG_UP, 'the broker hung up on it each time'],
+  ['hangs up on a batch', { batch: { max_messages: 40 } }, () => HANG_UP, 'the broker hung up on it each time'],
   ['disconnects with a code', {}, (peer) => (peer.hangUp(0x95), WITHHOLD), 'the broker hung up: packet too large'],
   ['refuses by reason code', {}, () => 0x87, 'the broker refused it: not authorized'],
 ]) {
@@ -40,13 +41,16 @@ for (const [how, upstream, answer, reason] of [
     board.upstream.retry();
     const after = await board.until(({ set_aside }) => set_aside === 0);
     assert.equal([after.delivered, after.dropped], [500, {}]);
-    assert.equal([cloud.json().at(-1).seq, cloud.json().at(-1).ts], [bad.seq, bad.wallMs]);
+    assert.equal([cloud.json().flat().at(-1).seq, cloud.json().flat().at(-1).ts], [bad.seq, bad.wallMs]);
   });
 }
 
 test('a topic that the cloud always hangs up on does not hold up the others', async () => {
   const board = await startBoard({ cloud: new Cloud({ onPublish: (m) => (isBad(m) ? HANG_UP : undefined) }) });
-  for (const n of range(0, 500)) (board.read({ n }), board.read({ n, bad: true }, 'denied'));
+  for (const n of range(0, 500)) {
+    board.read({ n });
+    board.read({ n, bad: true }, 'denied');
+  }
   const { set_aside, connects } = await board.until(({ pending }) => pending === 0, 120_000);
   assert.is(set_aside, 500);
   assert.ok(connects < 25, `${connects} connections`);

@@ -133,7 +133,11 @@ test('a map rewrites topic and payload; a lone placeholder keeps its type; a mis
 
 test('min_interval thins each topic by the time of arrival, in a backlog too, and counts what it leaves out', async () => {
   const board = await startBoard({ isOffline: true, upstream: { map: { from: 'dev/+/up', min_interval: '10s' } } });
-  for (const n of range(0, 25)) (board.read({ n }, 'a'), board.read({ n }, 'b'), await board.clock.advance(1000));
+  for (const n of range(0, 25)) {
+    board.read({ n }, 'a');
+    board.read({ n }, 'b');
+    await board.clock.advance(1000);
+  }
   board.link.failure = undefined;
   assert.equal((await board.drained()).dropped, { 'min-interval': 44 });
   assert.equal(board.cloud.numbers(), [0, 0, 10, 10, 20, 20]);
@@ -143,7 +147,10 @@ test("batch sends each topic's readings as an array, when it is full or has wait
   const board = await startBoard({ upstream: { batch: { max_messages: 10, max_delay: '5s' }, announce: false } });
   const sizes = (part) => board.cloud.json(part).map((batch) => batch.length);
   await board.connected();
-  for (const n of range(0, 25)) (board.read({ n }, 'a'), n < 3 && board.read({ n }, 'b'));
+  for (const n of range(0, 25)) {
+    board.read({ n }, 'a');
+    if (n < 3) board.read({ n }, 'b');
+  }
   board.client.publish(Message.of('dev/a/status', '{"state":"online"}', 1, true));
   await board.clock.advance(4900);
   assert.equal([sizes('a/up'), sizes('b/up'), board.cloud.json('a/status')], [[10, 10], [], [{ state: 'online' }]]);
@@ -171,7 +178,10 @@ test('no window of max_rate is ever exceeded, and nine tenths of the tightest is
     const spanMs = 4 * Math.max(...rates.map(({ windowMs }) => windowMs));
     for (let nowMs = 0, bytes = 100; nowMs < spanMs;) {
       const waitMs = pacer.take(bytes, nowMs);
-      if (waitMs === 0) (log.push({ nowMs, bytes }), (bytes = random.int(100, 3000)));
+      if (waitMs === 0) {
+        log.push({ nowMs, bytes });
+        bytes = random.int(100, 3000);
+      }
       nowMs += waitMs;
     }
     const used = rates.map(({ unit, amount, windowMs }) => {
