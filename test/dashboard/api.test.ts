@@ -1,6 +1,7 @@
 import * as assert from 'uvu/assert';
 import { authTable } from '../support/access.ts';
 import { deviceTable, gatewayWithBoiler, webClient } from '../support/dashboard.ts';
+import { tcpPeer } from '../support/forward.ts';
 import { listener, startGateway } from '../support/gateway.ts';
 import { subscribe } from '../support/mqtt.ts';
 import { plugIn } from '../support/serial.ts';
@@ -142,6 +143,20 @@ test('logins and access rules are those of MQTT', async () => {
   await gateway.reload();
   await waitFor('the feed of a user who was removed to end', () => live.isClosed);
   assert.is((await bob.get('/api/status')).status, 401);
+});
+
+test('a peer on the network is a device too, under the same rules', async () => {
+  const folder = tempFolder();
+  const acl = 'topic dev/#\nuser bob\ntopic read dev/gate/#\nuser eve\ntopic read $SYS/#\n';
+  const doors = listener('http', 'allow_anonymous = true') + listener('forward', 'allow_anonymous = true');
+  const gateway = await startGateway(authTable(folder, { bob: 'b', eve: 'e' }, acl) + doors, { folder });
+  await (await tcpPeer(gateway.port('forward'))).greet('gate');
+  const web = webClient(gateway.port('http'));
+  assert.equal((await web.follow('/api/live')).events[0].viewer, { mayLogIn: true, taps: [], commands: ['gate'] });
+  assert.equal([(await web.get('/login')).status, (await web.as('bob', 'b').get('/login')).status], [401, 303]);
+  assert.is((await web.as('bob', 'b').get('/api/status')).json.devices[0].name, 'gate');
+  assert.equal((await web.as('eve', 'e').get('/api/status')).json.forward.peers, []);
+  assert.match((await gateway.cli('status')).stdout, 'gate: online (on the network)');
 });
 
 test('feeds are limited, and one that closes makes room', async () => {
