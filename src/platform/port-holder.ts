@@ -46,9 +46,12 @@ function unlessGone<T>(read: () => T): T | undefined {
 /** Another process that has the port open, likewise. Only root sees those of other users. It reads all of /proc. */
 export function portHolder(path: string, exceptPid: number = process.pid): string | undefined {
   const target = unlessGone(() => realpathSync(path));
+  // Each container numbers its own pseudo-terminals, so there the same name may be another port.
+  const isSame = (link: string): boolean =>
+    readlinkSync(link) === target && (!target.startsWith('/dev/pts/') || statSync(link).dev === statSync(target).dev);
   const holds = (pid: string): boolean =>
-    (unlessGone(() => readdirSync(`/proc/${pid}/fd`)) ?? []).some(
-      (fd) => unlessGone(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) === target,
+    (unlessGone(() => readdirSync(`/proc/${pid}/fd`)) ?? []).some((fd) =>
+      unlessGone(() => isSame(`/proc/${pid}/fd/${fd}`)),
     );
   const others = readdirSync('/proc').filter((name) => /^\d+$/.test(name) && Number(name) !== exceptPid);
   const pid = target && others.findLast(holds);
