@@ -28,11 +28,11 @@ async function gatewayOn(world = simulatedStorage()) {
   );
   for (const filter of ['dev/+/up/#', 'dev/+/result']) watcher.subscribe(filter, { qos: 1 });
 
-  function connect(name) {
+  function connect(name, line = {}) {
     const got = [];
     const send = (type, id, { format, bytes, start, end }) =>
       got.push({ type, id: `${Buffer.from(id)}`, format, body: Buffer.from(bytes.subarray(start, end)) }) > 0;
-    const session = guests.open(name, { clientId: name }, { layout: 'v3', isHeldUp: () => false, send });
+    const session = guests.open(name, { clientId: name }, { layout: 'v3', isHeldUp: () => false, send, ...line });
     session.join();
     const say = (...frames) => {
       session.stamp(clock.monotonicMs());
@@ -125,12 +125,32 @@ test('a command that was sent and never confirmed is unknown; one that was never
   assert.ok(a.got.length > 5 && a.got.slice(1).every(({ body }) => body.includes('FIRST')));
 });
 
+test('on a serial line a command waits for a HELLO that is asked for, and goes plain if none comes', async () => {
+  const { clock, connect, command } = await gatewayOn();
+  const [greeter, plain] = ['greeter', 'plain'].map((name) => connect(name, { outlastsGateway: true }));
+  for (const name of ['greeter', 'plain']) command(name, '1');
+  await clock.advance(1000);
+  greeter.say(hello('greeter'));
+  await clock.advance(400);
+  const typesOf = ({ got }) => got.map(({ type }) => type);
+  assert.equal(typesOf(greeter), [0x83, 0x83, 0x83, 0x03, 0x21]);
+  assert.equal(typesOf(plain), [0x83, 0x83, 0x83, 0x01]);
+});
+
+test('a line that echoes does not make the gateway greet itself', async () => {
+  const { guests, connect } = await gatewayOn();
+  const a = connect('a');
+  a.say(hello('a'));
+  a.say(a.got[0]);
+  assert.equal([a.got.length, guests.status().peers[0].rejected], [1, { echo: 1 }]);
+});
+
 test('peers that have left give way to new ones, and leave nothing behind', async () => {
   const { clock, limits, broker, guests, connect } = await gatewayOn();
   limits.connections = 3;
   for (let i = 0; i < 50; i++) connect(`passing${i}`).leave();
   assert.equal([guests.status().peers.length, broker.devices.size, broker.retained.count], [3, 3, 3]);
-  const staying = ['a', 'b', 'c'].map(connect);
+  const staying = ['a', 'b', 'c'].map((name) => connect(name));
   assert.match(guests.obstacleTo('d'), 'limits.connections');
   for (const { leave } of staying) leave();
   await clock.advance(600_000);

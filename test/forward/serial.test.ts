@@ -139,9 +139,8 @@ test('bare v1 frames, with no envelope: a device that has no HELLO gets plain co
 
 test('commands are numbered, go one at a time, and are resent until confirmed, even across an unplug', async () => {
   const { gateway, device, peer, command, results } = await boiler();
-  await command('ON', '/led');
-  assert.is((await peer.next()).type, 0x83);
   const run = await peer.greet('boiler');
+  await command('ON', '/led');
   await command('{"a":1}');
   assert.equal(await peer.next(), numbered(0, 'ON', { id: 'led', format: 7 }));
   assert.equal(await peer.next(), numbered(0, 'ON', { id: 'led', format: 7, dup: true }));
