@@ -223,7 +223,7 @@ test('mutated messages on WebSocket and MQTT are counted and skipped, and the ne
   const doors = [
     [web, (bytes) => web.socket.send(random.mutate(bytes))],
     [wrapped, (bytes) => wrapped.socket.send(random.mutate(Buffer.concat([hex('30 20 0000'), bytes])))],
-    [await mqttPeer(client, 'mqtt'), (bytes) => client.publish('fwd/mqtt/tx', random.mutate(bytes))],
+    [await mqttPeer(client, 'mqtt', 'v2'), (bytes) => client.publish('fwd/mqtt/tx', random.mutate(bytes))],
   ];
   const cbor = hex('a2 69 4d6573736167654964 01 61 61 82 f93c00 9f 01 ff');
   const seeds = [
