@@ -1,8 +1,8 @@
 import { ownedCopy } from '../base/bytes.ts';
 import type { Clock } from '../base/clock.ts';
 import { Message, NEVER_EXPIRES, type QoS } from '../base/message.ts';
-import { matches } from '../base/topic.ts';
 import type { Store } from '../log/store.ts';
+import { TopicIndex } from './topic-index.ts';
 
 const SWEEP_INTERVAL_MS = 10_000;
 
@@ -22,6 +22,8 @@ export interface SavedRetained {
 export class Retained {
   /** Those that are not stored. Only devices' statuses and `$SYS` are, which bounds the table. */
   private readonly volatile = new Map<string, SavedRetained>();
+  /** Built for the first wildcard that is asked about, so that the start does not wait for it. */
+  private index: TopicIndex | undefined;
   private nextSweepMs = 0;
 
   constructor(
@@ -43,32 +45,41 @@ export class Retained {
     return this.store.hasRoomFor(message.topic.name);
   }
 
-  /** Keeps a stamped message; an empty one clears its topic [MQTT-3.3.1-10]. */
+  /** Keeps a stamped message that there is room for; an empty one clears its topic [MQTT-3.3.1-10]. */
   keep(message: Message, stored: boolean): void {
     const { qos, expirySeconds, wallMs, monotonicMs, bootId, clockTrusted } = message;
     const topic = message.topic.name;
     const payload = ownedCopy(message.bytes, message.start, message.end);
-    this.volatile.delete(topic);
-    if (payload.length === 0 || !stored) this.store.delete(topic);
-    if (payload.length === 0) return;
+    if (payload.length === 0) return this.forget(topic);
+    (stored ? this.volatile : this.store).delete(topic);
+    this.index?.add(topic);
     const properties = ownedCopy(message.properties);
     const saved = { payload, qos, properties, expirySeconds, wallMs, monotonicMs, bootId, clockTrusted };
-    (stored ? this.store : this.volatile).set(topic, saved);
+    if (stored) this.store.update(topic, saved);
+    else this.volatile.set(topic, saved);
   }
 
   /** Clears a topic, and tells nobody. */
   forget(topic: string): void {
     this.volatile.delete(topic);
     this.store.delete(topic);
+    this.index?.delete(topic);
   }
 
   /** The topics are those there at the first step; each message is the latest when its turn comes. */
   *matching(filter: string): Iterable<Message> {
-    const candidates = /[+#]/.test(filter) ? [...this.volatile.keys(), ...this.store.keys()] : [filter];
-    for (const topic of candidates.filter((candidate) => matches(filter, candidate))) {
+    for (const topic of /[+#]/.test(filter) ? this.indexed().matching(filter) : [filter]) {
       const message = this.find(topic);
       if (message !== undefined) yield message;
     }
+  }
+
+  private indexed(): TopicIndex {
+    if (this.index === undefined) {
+      this.index = new TopicIndex();
+      for (const topic of [...this.volatile.keys(), ...this.store.keys()]) this.index.add(topic);
+    }
+    return this.index;
   }
 
   private find(topic: string): Message | undefined {

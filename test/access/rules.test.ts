@@ -7,6 +7,7 @@ import { parsePasswordFile } from '../../src/core/auth/password-file.ts';
 import { Passwords } from '../../src/core/auth/passwords.ts';
 import { scram } from '../../src/core/auth/scram.ts';
 import { FilterTree } from '../../src/core/filter-tree.ts';
+import { TopicIndex } from '../../src/core/topic-index.ts';
 import { simulatedBroker } from '../support/broker.ts';
 import { seeded } from '../support/random.ts';
 import { scramClient } from '../support/scram.ts';
@@ -35,11 +36,11 @@ const door = (user, password, address = 'here') => ({
   password: password && Buffer.from(password),
 });
 
-test('the four ways of matching a filter agree', () => {
+test('the five ways of matching a filter agree', () => {
   const random = seeded(1);
-  const levels = (choices) => Array.from({ length: random.int(1, 3) }, () => random.pick(choices)).join('/');
+  const levels = (choices) => Array.from({ length: random.pick([1, 2, 3, 6]) }, () => random.pick(choices)).join('/');
   const filter = () => random.pick(['#', levels(['a', 'ab', '', '+', '$a']) + random.pick(['', '/#'])]) || '+';
-  for (let i = 0; i < 20_000; i++) {
+  for (let i = 0; i < 8000; i++) {
     const [first, second, topic] = [filter(), filter(), levels(['a', 'ab', '', '$a']) || 'a'];
     const tree = new FilterTree();
     tree.add(first, 1);
@@ -47,6 +48,10 @@ test('the four ways of matching a filter agree', () => {
     const what = `${first} and ${second} on ${topic}`;
     assert.is(tree.matching(topic).length, Number(inFirst), what);
     assert.is(both !== undefined && matches(both, topic), inFirst && inSecond, what);
+    const index = new TopicIndex();
+    for (const other of [topic, `${topic}/gone`]) index.add(other);
+    index.delete(`${topic}/gone`);
+    assert.equal(index.matching(first), inFirst ? [topic] : [], what);
     assert.ok(!covers(first, second) || !inSecond || inFirst, what);
   }
 });

@@ -66,6 +66,29 @@ test('a stored session that does not read loses nothing, and its queue takes no 
   assert.equal(got.map(Number), [...Array(2000).keys()]);
 });
 
+test("a flood of QoS 0 does not starve a stored session's queue", async () => {
+  const world = await simulatedBroker({ limits });
+  const slow = await deafSubscriber(world, 'slow', world.resume);
+  await flood(world, 500, 0);
+  (await world.connect('p')).publish('t', 'important', { qos: 1 });
+  await world.clock.settle();
+  slow.startReading();
+  assert.ok((await slow.texts()).indexOf('important') < 100);
+});
+
+test('behind a QoS 2 message that waits for the disk, a publisher is paused, and nothing is refused', async () => {
+  const world = await simulatedBroker();
+  const [publisher, subscriber] = [await world.resume('p'), await world.connect('s')];
+  await subscriber.subscribe('t', { qos: 0 });
+  const release = world.disk.stall();
+  publisher.publish('t', 'first', { qos: 2 });
+  for (let i = 0; i < 100; i++) publisher.publish('t', Buffer.alloc(100 * KB));
+  await world.clock.settle();
+  assert.ok(world.status().received < 50);
+  release();
+  assert.is((await subscriber.take()).length, 101);
+});
+
 test('many subscribers that do not read stay within the budget for all', async () => {
   const world = await simulatedBroker({ limits: { ...limits, total_buffer: '4MB' } });
   for (let i = 0; i < 30; i++) await deafSubscriber(world, `deaf ${i}`);

@@ -162,6 +162,21 @@ test('[MQTT-6.0.0-2] WebSocket: packets need not line up with messages; text, an
   assert.match((await once(open({ origin: 'https://elsewhere.example' }), 'error'))[0].message, /403/);
 });
 
+test('WebSocket: strangers with half-sent messages count against the budget', async () => {
+  const gateway = await startGateway(`[limits]\ntotal_buffer = "4MB"\nlogin_timeout = "5m"\n${listener('mqtt-ws')}`);
+  let closed = 0;
+  for (let i = 0; i < 10; i++) {
+    const socket = new WebSocket(`ws://127.0.0.1:${gateway.port('mqtt-ws')}`, 'mqtt').on('error', () => {});
+    await once(
+      socket.on('close', () => closed++),
+      'open',
+    );
+    socket.send(Buffer.alloc(400_000), { fin: false });
+  }
+  await waitFor('all but the two that fit to be closed', () => closed >= 8);
+  await mqttClient(`ws://127.0.0.1:${gateway.port('mqtt-ws')}`);
+});
+
 test('a Mosquitto bridges to it, both ways', async () => {
   const gateway = await startGateway(listener());
   const mosquitto = await startMosquitto({

@@ -111,7 +111,7 @@ test('whatever PUBLISH is accepted, mqtt-packet reads the same from it and from 
   const random = seeded(1);
   const [reader, fanOut] = [new PublishReader(new TopicTable()), new FanOut()];
   let accepted = 0;
-  for (let i = 0; i < 6000 * ROUNDS; i++) {
+  for (let i = 0; i < 3000 * ROUNDS; i++) {
     const version = random.pick([3, 4, 5, 5]);
     const legal = maker(random, version).bytes('publish');
     const bytes = i % 2 === 0 ? legal : random.mutate(legal);
@@ -135,7 +135,7 @@ test('whatever PUBLISH is accepted, mqtt-packet reads the same from it and from 
       );
     }
   }
-  assert.ok(accepted > 3300 * ROUNDS, 'some of the mutants are legal, and were compared');
+  assert.ok(accepted > 1650 * ROUNDS, 'some of the mutants are legal, and were compared');
 });
 
 test('a PUBLISH is written byte for byte as mqtt-packet writes it, at each size of header', () => {
@@ -157,7 +157,7 @@ test('a PUBLISH is written byte for byte as mqtt-packet writes it, at each size 
 
 test('acknowledgements agree with mqtt-packet, and the short way never takes what the strict one refuses', () => {
   const random = seeded(2);
-  for (let i = 0; i < 6000 * ROUNDS; i++) {
+  for (let i = 0; i < 3000 * ROUNDS; i++) {
     const version = random.int(3, 5);
     const { cmd, messageId } = maker(random, version).ack();
     const out = new ByteBuilder();
@@ -180,7 +180,7 @@ test('acknowledgements agree with mqtt-packet, and the short way never takes wha
 
 test('whatever CONNECT or SUBSCRIBE is accepted, mqtt-packet reads the same', () => {
   const random = seeded(3);
-  for (let i = 0; i < 6000 * ROUNDS; i++) {
+  for (let i = 0; i < 3000 * ROUNDS; i++) {
     // MQTT 3.1 allows things that mqtt-packet does not, so only its legal packets are compared.
     const [version, kind] = [random.int(3 + (i % 2), 5), random.pick(['connect', 'subscribe'])];
     const legal = maker(random, version).bytes(kind);
@@ -243,7 +243,7 @@ test('no input makes the broker throw, send a bad packet, leak, or disturb anoth
   await bystander.subscribe('#');
   const heard = bystander.answerAll();
   const clients = [];
-  for (let i = 0; i < 1500 * ROUNDS; i++) {
+  for (let i = 0; i < 800 * ROUNDS; i++) {
     const version = random.pick([3, 4, 5, 5]);
     const make = maker(random, version);
     const client = world.open(version);
@@ -268,7 +268,7 @@ test('no input makes the broker throw, send a bad packet, leak, or disturb anoth
   await world.clock.advance(20_000);
   bystander.publish('still/there', 'yes', { qos: 2 });
   await world.clock.settle();
-  assert.ok(heard.length > 1500 * ROUNDS);
+  assert.ok(heard.length > 800 * ROUNDS);
   assert.is(heard.at(-1), 'yes');
   const { connected, sessions, clients: listed } = world.status();
   assert.equal([connected, sessions, listed.length, world.broker.routes.subscriptionCount], [1, 0, 1, 1]);

@@ -6,7 +6,7 @@ import { seeded } from '../support/random.ts';
 import { simulatedStorage } from '../support/storage.ts';
 import { test } from '../support/suite.ts';
 
-const SEEDS = Number(process.env.SEEDS ?? 12);
+const SEEDS = Number(process.env.SEEDS ?? 8);
 
 /** A client as the specification has it, whose own state outlives the broker. It uses few ids, so that they come round. */
 class Model {

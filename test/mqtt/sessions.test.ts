@@ -266,6 +266,58 @@ test('damage costs only the damaged message, which is counted', async () => {
   assert.equal(world.status().dropped, { lost: 2 });
 });
 
+test('a QoS 2 message that was torn out from before another is not stored twice when it is sent again', async () => {
+  let world = await simulatedBroker();
+  await leaveSubscribed(world, 'c', 'dev/#');
+  const publishBoth = async (dup) => {
+    const publisher = await world.resume('p');
+    for (const [i, text] of ['torn', 'kept'].entries())
+      publisher.publish('dev/a/note', text, { qos: 2, messageId: i + 1, dup });
+    await publisher.take();
+  };
+  const [store] = world.disk.paths('sessions');
+  await (await world.resume('p')).vanish();
+  await world.synced();
+  const { length } = world.disk.contents(store);
+  await publishBoth(false);
+  // As if the journal's sync had finished, and those of the other two logs had not.
+  world.disk.truncate(store, length);
+  const queue = world.disk.contents(world.disk.paths('queues')[0]);
+  queue[queue.indexOf('torn')] = 0;
+  world = await world.powerCut();
+  await publishBoth(true);
+  const journal = [];
+  await world.finish(world.journal.read(0).scan((message) => void journal.push(`${message.payload()}`)));
+  assert.equal(
+    [journal, (await drain(world, 'c')).sort()],
+    [
+      ['torn', 'kept'],
+      ['kept', 'torn'],
+    ],
+  );
+});
+
+test('a will that was withdrawn stays so after a power cut', async () => {
+  let world = await simulatedBroker();
+  await leaveSubscribed(world, 'watcher', 'will');
+  const client = await world.resume('c', { will: { topic: 'will', payload: 'x', qos: 1 } });
+  client.send({ cmd: 'disconnect', reasonCode: 0 });
+  await world.clock.settle();
+  assert.is(world.storage.context.unsynced.size, 0);
+  world = await world.powerCut();
+  assert.equal(await drain(world, 'watcher'), []);
+});
+
+test('with a stalled disk, clients still get in and live messages still flow', async () => {
+  const world = await simulatedBroker();
+  await leaveSubscribed(world, 'old', 't');
+  world.disk.stall();
+  const [old, fresh] = [await world.resume('old'), await world.resume('fresh')];
+  assert.equal([fresh.connack.reasonCode, (await fresh.subscribe('t')).granted], [0, [2]]);
+  (await world.connect('p')).publish('t', 'live', { qos: 1 });
+  assert.equal([await old.texts(), await fresh.texts()], [['live'], ['live']]);
+});
+
 test('sessions outlast the loss of their whole log', async () => {
   let world = await simulatedBroker();
   await leaveSubscribed(world, 'c', 't');

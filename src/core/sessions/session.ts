@@ -15,6 +15,7 @@ import { Window } from './window.ts';
 
 /** Half of the packet ids. */
 const UNSTORED_SPAN = 32768;
+const PATIENCE_MS = 3000;
 
 const LOSSES: Readonly<Record<Loss, string | undefined>> = {
   'too-slow': 'it does not take them as fast as they come, and limits.client_buffer or total_buffer is used up',
@@ -86,7 +87,8 @@ export class Session implements Endpoint, MailboxOwner {
   }
 
   isReady(): boolean {
-    return this.outlet?.isReady() === true && this.window.hasRoom() && (this.mailbox?.unsent ?? 0) === 0;
+    const { outlet, window, mailbox } = this;
+    return outlet?.isReady() === true && outlet.waitingCount + (mailbox?.unsent ?? 0) === 0 && window.hasRoom();
   }
 
   onRevoked(): void {
@@ -186,6 +188,19 @@ export class Session implements Endpoint, MailboxOwner {
     if (queues === undefined || mailbox === undefined) return this.context.storage.whenSynced(done);
     const isSaved = (this.isSaved || this.save()) && (!mailbox.hasMoved || queues.save(mailbox));
     queues.log.sync((stored) => done(stored && isSaved));
+  }
+
+  /** As `commit`, for an answer that promises no message: a disk that has failed or stalled must not lock clients out. */
+  commitIfAble(done: () => void): void {
+    let isDone = false;
+    const finish = (): void => {
+      timer.cancel();
+      if (isDone) return;
+      isDone = true;
+      done();
+    };
+    const timer = this.context.clock.after(PATIENCE_MS, finish);
+    this.commit(finish);
   }
 
   end(): void {

@@ -72,7 +72,8 @@ export class Sessions {
     if (session.link.identity.user !== identity.user) session.changeIdentity(identity);
     session.timer?.cancel();
     session.expirySeconds = expirySeconds;
-    session.will = will; // One that was waiting out its delay is not sent [MQTT-3.1.3-9].
+    // One that was waiting out its delay is not sent [MQTT-3.1.3-9]. A full store keeps none for a client that is away.
+    session.will = will && (this.shared.store.hasRoom() ? will : { ...will, delaySeconds: 0 });
     session.leftAt = undefined;
     session.save();
     this.all.set(clientId, session);

@@ -156,14 +156,13 @@ export class Upkeep {
       const { position } = reader.records;
       const record = reader.next();
       if (record === undefined && !reader.needsLoad()) return stream.nextOffset;
-      if (record === undefined) {
-        await reader.records.load();
-        if (stream.log.isCongested()) await log.synced();
-      } else if (log.counts(record)) {
+      if (record === undefined) await reader.records.load();
+      else if (log.counts(record)) {
         const all = readAddresses(record.annotations);
         const needed = all.filter(({ sessionKey, seq }) => mailboxes.get(sessionKey)?.needs(seq));
         if (needed.length > 0) visit(record, needed, reader.records.position - position);
       }
+      if (stream.log.isCongested()) await log.synced();
     }
     return undefined;
   }

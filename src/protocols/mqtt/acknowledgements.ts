@@ -7,6 +7,9 @@ import type { Peer } from './peer.ts';
 /** With this much waiting, the client is not read until the sync is done. An action counts for several acknowledgements. */
 const MAX_WAITING = 16384;
 const ACTION_WEIGHT = 64;
+/** Behind a PUBREC that waits, the core holds the client's messages in memory, each with some objects. */
+const MAX_HELD_BYTES = 4 * 2 ** 20;
+const HELD_OVERHEAD_BYTES = 1024;
 
 /** A plain acknowledgement as `type << 16 | packetId`, or whatever else has to keep its place among them. */
 type Entry = number | (() => void);
@@ -17,6 +20,7 @@ export class Acknowledgements {
   pubacks = 0;
   private pubrecs = 0;
   private weight = 0;
+  private heldBytes = 0;
   private waiting: Entry[] = [];
   private needsSync = false;
   private isSyncing = false;
@@ -29,7 +33,11 @@ export class Acknowledgements {
   ) {}
 
   isFull(): boolean {
-    return this.weight >= MAX_WAITING || this.pubrecs >= MAX_UNSYNCED_RECEIPTS;
+    return this.weight >= MAX_WAITING || this.pubrecs >= MAX_UNSYNCED_RECEIPTS || this.heldBytes > MAX_HELD_BYTES;
+  }
+
+  onPublished(packetBytes: number): void {
+    if (this.pubrecs > 0) this.heldBytes += packetBytes + HELD_OVERHEAD_BYTES;
   }
 
   add(type: number, packetId: number, afterSync: boolean): void {
@@ -39,7 +47,7 @@ export class Acknowledgements {
     this.count(type, 1);
   }
 
-  /** Runs `action` in its turn. A failed sync does not stop it, so it must promise nothing about a message. */
+  /** Runs `action` in its turn. A sync that fails or stalls does not stop it, so it must promise nothing about a message. */
   inTurn(action: () => void, afterSync: boolean): void {
     if (!afterSync && this.weight === 0) return action();
     this.needsSync ||= afterSync;
@@ -54,8 +62,10 @@ export class Acknowledgements {
     this.waiting = [];
     this.needsSync = false;
     this.isSyncing = true;
-    if (needsSync) this.session.commit((stored) => this.release(batch, stored));
-    else this.release(batch, true);
+    if (!needsSync) this.release(batch, true);
+    else if (batch.some((entry) => typeof entry === 'number'))
+      this.session.commit((stored) => this.release(batch, stored));
+    else this.session.commitIfAble(() => this.release(batch, true));
   }
 
   private release(batch: readonly Entry[], stored: boolean): void {
@@ -73,6 +83,7 @@ export class Acknowledgements {
       }
     }
     this.isSyncing = false;
+    this.heldBytes = 0;
     this.onRoom();
   }
 

@@ -39,6 +39,7 @@ export class Client implements Receiver, PacketHandler {
   private timer: Timer;
   private heardMs = 0;
   private connectBytes = 0;
+  private transportBytes = 0;
   /** The framer has stopped, and the socket is not being read. */
   private isWaiting = false;
 
@@ -99,6 +100,18 @@ export class Client implements Receiver, PacketHandler {
     this.end();
   }
 
+  /** Hangs up if what is being kept of its input does not fit the budget. The transport says what it keeps itself. */
+  hasRoomForInput(transportBytes: number = this.transportBytes): boolean {
+    const { conversation, connection, peer } = this;
+    if (!connection.isOpen) return false;
+    this.transportBytes = transportBytes;
+    const heldBytes =
+      transportBytes + this.framer.heldBytes + this.connectBytes + (conversation?.inbox.aliasBytes ?? 0);
+    if (connection.holdInput(heldBytes, peer.isAccepted ? 1 : STRANGERS_SHARE)) return true;
+    peer.hangUp(new Violation(SERVER_BUSY, 'there is no room for its input within limits.total_buffer'));
+    return false;
+  }
+
   /** A client that does not read its replies is not read either, which bounds them. */
   private mustWait(conversation: Conversation): boolean {
     return conversation.mustWait() || this.connection.isChoked();
@@ -117,12 +130,7 @@ export class Client implements Receiver, PacketHandler {
   }
 
   private afterInput(): void {
-    const { conversation, connection, peer } = this;
-    if (!connection.isOpen) return;
-    const heldBytes = this.framer.heldBytes + this.connectBytes + (conversation?.inbox.aliasBytes ?? 0);
-    if (!connection.holdInput(heldBytes, peer.isAccepted ? 1 : STRANGERS_SHARE)) {
-      peer.hangUp(new Violation(SERVER_BUSY, 'there is no room for its input within limits.total_buffer'));
-    } else if (peer.isAccepted) conversation?.afterInput();
+    if (this.hasRoomForInput() && this.peer.isAccepted) this.conversation?.afterInput();
   }
 
   private end(): void {
@@ -185,8 +193,9 @@ export class Client implements Receiver, PacketHandler {
     }
     const { session, isResumed } = claimed;
     const conversation = (this.conversation = new Conversation(peer, connect, login, session, () => this.proceed()));
-    // A session that begins or ends here must do so after a crash too. If the disk has failed, the client gets in anyway.
-    if (!isResumed && (wasStored || expirySeconds > 0)) await new Promise((resolve) => session.commit(resolve));
+    // A session that begins or ends here must do so after a crash too.
+    if (!isResumed && (wasStored || expirySeconds > 0))
+      await new Promise<void>((resolve) => session.commitIfAble(resolve));
     if (!connection.isOpen) return;
 
     const properties = announcement(peer, connect, assignedId, data);

@@ -62,6 +62,8 @@ export class Conversation {
     this.session.outlet = undefined;
     this.outbox.close();
     sessions.leave(this.session);
+    // Or a power cut could bring back a will that has been withdrawn or sent.
+    if (this.session.mailbox !== undefined && this.connect.will !== undefined) this.session.commit(() => {});
   }
 
   private onAck(type: number, packetId: number, code: number): Violation | undefined {

@@ -82,6 +82,7 @@ export class Inbox {
       const afterSync = context.storage.appends !== appends || isRepeat;
       this.acknowledgements.add(qos === 1 ? PUBACK : PUBREC, reader.packetId, afterSync);
     }
+    this.acknowledgements.onPublished(end - start);
     return undefined;
   }
 
@@ -91,9 +92,9 @@ export class Inbox {
     if (wasHeld && this.unreleased > 0) this.unreleased--;
     // The client may use the id again once it has PUBCOMP, so a crash must not bring the old one back [MQTT-4.3.3-12].
     const afterSync = session.mailbox !== undefined;
-    if (wasHeld || this.version < 5) return acknowledgements.add(PUBCOMP, packetId, afterSync);
+    if (wasHeld || afterSync || this.version < 5) return acknowledgements.add(PUBCOMP, packetId, afterSync);
     const packet = { cmd: 'pubcomp', messageId: packetId, reasonCode: PACKET_ID_NOT_FOUND } as const;
-    acknowledgements.inTurn(() => this.peer.send(packet, 'no message has this packet id'), afterSync);
+    acknowledgements.inTurn(() => this.peer.send(packet, 'no message has this packet id'), false);
   }
 
   private checkVersion5(): Violation | undefined {

@@ -83,7 +83,7 @@ export class Outbox implements Outlet {
     this.traffic = mqtt.traffic;
     this.writer = new PublishWriter(connect.version);
     this.backlog = new Backlog(peer.connection, this.writer, clock);
-    this.retained = new RetainedFeed(session, clock, (message, terms) => this.sendRetained(message, terms));
+    this.retained = new RetainedFeed(peer.context, session, (message, terms) => this.sendRetained(message, terms));
     this.maximumPacketSize = connect.maximumPacketSize;
     this.maxAliases = Math.min(connect.topicAliasMaximum, peer.settings.topic_alias_maximum);
   }
@@ -101,7 +101,7 @@ export class Outbox implements Outlet {
   }
 
   isReady(): boolean {
-    return this.backlog.count === 0 && !this.connection.isHeldUp();
+    return !this.connection.isHeldUp();
   }
 
   /** The hot path: for a client that keeps up, the packet goes straight into its connection's buffer. */
@@ -112,7 +112,8 @@ export class Outbox implements Outlet {
     if (writer.version === 5 && !this.prepare(message, flags, subscription.identifiers, message.expirySeconds)) {
       return this.session.lose('too-large', 1);
     }
-    if (!this.isReady() || (qos > 0 && !window.hasRoom())) return this.defer(message, qos, flags);
+    const mustWait = this.backlog.count > 0 || this.connection.isHeldUp() || (qos > 0 && !window.hasRoom());
+    if (mustWait) return this.defer(message, qos, flags);
     const packetId = qos === 0 ? 0 : this.open(qos);
     if (this.maxAliases > 0 || subscription.identifiers.length > 0) return this.write(message, flags, packetId);
     this.traffic.publishesOut++;
@@ -133,6 +134,8 @@ export class Outbox implements Outlet {
 
   pump(): void {
     const { backlog, window, connection, session } = this;
+    // The queue goes first: a stored session's backlog is all QoS 0, and a flood of that must not starve the rest.
+    session.mailbox?.pump();
     while (backlog.count > 0 && !connection.isHeldUp()) {
       const qos = backlog.nextQos();
       if (qos > 0 && !window.hasRoom()) break;
@@ -143,7 +146,6 @@ export class Outbox implements Outlet {
       if (qos > 0) this.open(qos);
       this.traffic.publishesOut++;
     }
-    session.mailbox?.pump();
     this.retained.pump();
   }
 

@@ -1,10 +1,12 @@
-import type { Clock } from '../../base/clock.ts';
 import type { Message, QoS } from '../../base/message.ts';
 import type { Terms } from '../../core/sessions/addresses.ts';
 import type { Session } from '../../core/sessions/session.ts';
+import type { ListenerContext } from '../listener.ts';
 
 /** How far ahead of its client a stored session's queue is filled. */
 const MAX_QUEUED_AHEAD = 256;
+/** Each filter may be compared with every retained topic, so other clients get a turn after this many. */
+const FILTERS_PER_TURN = 16;
 
 interface Feed {
   readonly messages: Iterator<Message>;
@@ -16,11 +18,12 @@ interface Feed {
 /** The retained messages that new subscriptions are due, taken only as fast as the client reads: there may be megabytes. */
 export class RetainedFeed {
   private readonly feeds = new Map<string, Feed>();
+  private isResting = false;
 
   /** `send` takes those that are not for a stored session's queue. */
   constructor(
+    private readonly context: ListenerContext,
     private readonly session: Session,
-    private readonly clock: Clock,
     private readonly send: (message: Message, terms: Terms) => void,
   ) {}
 
@@ -45,22 +48,38 @@ export class RetainedFeed {
   }
 
   pump(): void {
-    if (this.feeds.size === 0) return;
-    const { session } = this;
+    if (this.feeds.size === 0 || this.isResting) return;
+    const { session, context } = this;
+    let count = 0;
     for (const [filter, feed] of this.feeds) {
+      if (++count > FILTERS_PER_TURN) return context.clock.soon(this.rest());
       do {
-        const isAhead = (session.mailbox?.unsent ?? 0) >= MAX_QUEUED_AHEAD;
-        if (!feed.isStarted || isAhead || session.outlet?.isReady() !== true) return;
+        const { outlet, mailbox } = session;
+        const isAhead = (mailbox?.unsent ?? 0) >= MAX_QUEUED_AHEAD || outlet?.waitingCount !== 0;
+        if (!feed.isStarted || isAhead || !outlet.isReady()) return;
+        if (mailbox !== undefined && context.storage.isCongested()) return context.storage.whenRelieved(this.rest());
       } while (this.step(feed));
       this.feeds.delete(filter);
     }
   }
 
-  /** The connection has ended. What a stored session is still due goes to its queue. */
+  /** The connection has ended. What a stored session is still due goes to its queue, as far as the disk takes it at once. */
   finish(): void {
-    for (const feed of this.feeds.values())
-      while (this.session.mailbox !== undefined && feed.qos > 0 && this.step(feed));
+    const { session, context } = this;
+    for (const feed of session.mailbox === undefined ? [] : this.feeds.values()) {
+      while (feed.qos > 0 && !context.storage.isCongested() && this.step(feed));
+      while (feed.qos > 0 && feed.messages.next().done !== true) session.lose('too-slow', 1);
+    }
     this.feeds.clear();
+  }
+
+  /** Stops until the function returned is called. */
+  private rest(): () => void {
+    this.isResting = true;
+    return () => {
+      this.isResting = false;
+      this.pump();
+    };
   }
 
   private step(feed: Feed): boolean {
@@ -71,7 +90,7 @@ export class RetainedFeed {
     const terms = { qos: Math.min(message.qos, feed.qos) as QoS, retain: true, identifiers: feed.identifiers };
     if (session.mailbox !== undefined && terms.qos > 0) session.enqueue(message, terms);
     else if (session.outlet !== undefined) {
-      message.expirySeconds = message.secondsLeft(this.clock);
+      message.expirySeconds = message.secondsLeft(this.context.clock);
       this.send(message, terms);
     }
     return true;

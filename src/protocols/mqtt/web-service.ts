@@ -8,7 +8,9 @@ import { MqttService } from './service.ts';
 /** [MQTT-6.0.0-3], and what 3.1's clients offer. */
 const SUBPROTOCOLS = ['mqtt', 'mqttv3.1'];
 /** A message may hold several packets [MQTT-6.0.0-2], so it may be larger than one. */
-const MIN_MESSAGE_BYTES = 256 * 1024;
+const SPARE_BYTES = 256 * 1024;
+/** A connection that has been hung up on is cut off, without waiting for its goodbye, once it has gathered this much. */
+const MAX_GOODBYE_BYTES = 32 * 1024;
 
 /** MQTT over WebSocket, on any path. */
 export class MqttWebService extends MqttService {
@@ -25,19 +27,55 @@ export class MqttWebService extends MqttService {
 
   private onUpgrade(upgrade: Upgrade): void {
     const { mqtt, limits } = this.context;
-    const maxMessageBytes = Math.max(MIN_MESSAGE_BYTES, mqtt.settings().maximum_packet_size ?? limits.packet_size);
-    acceptWebSocket(upgrade, { maxMessageBytes, subprotocols: SUBPROTOCOLS }, (transport) =>
-      this.serve(upgrade.socket, binaryOnly(transport)),
-    );
+    const { socket } = upgrade;
+    const maxMessageBytes = SPARE_BYTES + (mqtt.settings().maximum_packet_size ?? limits.packet_size);
+    acceptWebSocket(upgrade, { maxMessageBytes, subprotocols: SUBPROTOCOLS }, (webSocket) => {
+      const transport = new BinaryTransport(webSocket);
+      const client = this.serve(socket, transport);
+      // A message is gathered out of sight until it is whole, and must count against the budget meanwhile.
+      socket.prependListener('data', ({ length }: Buffer) => (transport.gatheredBytes += length));
+      socket.on('data', () => {
+        if (!client.hasRoomForInput(transport.gatheredBytes) && transport.gatheredBytes > MAX_GOODBYE_BYTES)
+          socket.destroy();
+      });
+    });
   }
 }
 
 /** Closes the connection at a text message [MQTT-6.0.0-1]. */
-function binaryOnly(transport: WebSocketTransport): Transport {
-  const start = (receiver: Receiver): void =>
-    transport.start({
-      onBytes: (bytes, from, to) => (transport.receivedText ? transport.destroy() : receiver.onBytes(bytes, from, to)),
+class BinaryTransport implements Transport {
+  readonly address: string;
+  /** What has come since the last whole message. */
+  gatheredBytes = 0;
+
+  constructor(private readonly inner: WebSocketTransport) {
+    this.address = inner.address;
+  }
+
+  start(receiver: Receiver): void {
+    this.inner.start({
+      onBytes: (bytes, start, end) => {
+        this.gatheredBytes = 0;
+        if (this.inner.receivedText) this.destroy();
+        else receiver.onBytes(bytes, start, end);
+      },
       onClose: (error) => receiver.onClose(error),
     });
-  return Object.assign(Object.create(transport) as Transport, { start });
+  }
+
+  write(bytes: Buffer, done: () => void): boolean {
+    return this.inner.write(bytes, done);
+  }
+
+  setPaused(paused: boolean): void {
+    this.inner.setPaused(paused);
+  }
+
+  end(): void {
+    this.inner.end();
+  }
+
+  destroy(): void {
+    this.inner.destroy();
+  }
 }
