@@ -87,8 +87,8 @@ install_on_card() {
 install_here() {
   find_source
   choose_data_folder
-  ensure_node
   ensure_user
+  ensure_node
   stage_release
   write_config
   step "check the config with $RELEASE" check_config "$RELEASE"
@@ -118,7 +118,7 @@ uninstall() {
   data=$(configured_data_folder)
   if [ -z "$ROOT" ]; then step "stop the service" stop_service; fi
   step "remove the units, the ferrule command and $PREFIX" remove_files "$data"
-  if [ -z "$ROOT" ] && has_user; then step "remove the user $SERVICE" remove_user "$data"; fi
+  if [ -z "$ROOT" ] && has_user && ! is_login_user; then step "remove the user $SERVICE" remove_user "$data"; fi
   [ "$DRY_RUN" ] || say "Ferrule is removed. The config is still in $CONFIG_FOLDER, and the data in $data."
 }
 

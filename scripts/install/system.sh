@@ -31,6 +31,11 @@ has_user() {
   getent passwd "$SERVICE" >/dev/null
 }
 
+# Somebody may have chosen the same name to log in with.
+is_login_user() {
+  has_user && ! getent passwd "$SERVICE" | grep -Eq '/(nologin|false)$'
+}
+
 add_user() {
   groupadd --force --system dialout
   groupadd --force --system "$SERVICE"
@@ -39,6 +44,7 @@ add_user() {
 }
 
 ensure_user() {
+  if is_login_user; then fail "the user $SERVICE is one that can log in. The service needs that name for an account of its own."; fi
   id -nG "$SERVICE" 2>/dev/null | grep -qw dialout || step "add the user $SERVICE, in the group dialout" add_user
 }
 

@@ -13,13 +13,16 @@ const BROKER_PORT = 2883;
 const LINK_PORT = 3883;
 export const CLOUD_URL = `mqtt://127.0.0.1:${LINK_PORT}`;
 
-/** Where PID 1 is not systemd, systemd-nspawn needs a cgroup, a /run and a process tree of its own. */
+/**
+ * Where PID 1 is not systemd, systemd-nspawn needs a cgroup, a /run and a process tree of its own. The extra system calls
+ * let a unit's device list take effect, and the clock's state be read, as on a board.
+ */
 const BOOT = `
   echo $$ >"$0/cgroup.procs" &&
   exec unshare --mount --cgroup --pid --fork --mount-proc --kill-child sh -c '
     mount -t tmpfs tmpfs /run && mount -t tmpfs tmpfs /sys/fs/cgroup && mount -t cgroup2 cgroup2 /sys/fs/cgroup &&
     exec systemd-nspawn --boot --register=no --keep-unit --private-network --link-journal=no --console=passive \\
-      --machine=board --resolv-conf=off --timezone=off "$@"' sh "$@"`;
+      --machine=board --resolv-conf=off --timezone=off --system-call-filter="bpf adjtimex clock_adjtime" "$@"' sh "$@"`;
 
 function removeCgroup(path) {
   const children = readdirSync(path, { withFileTypes: true }).filter((entry) => entry.isDirectory());

@@ -45,8 +45,12 @@ test('from the archive on a fresh system: readings reach the cloud, and uninstal
   const traces = async () =>
     (await board.sh('find / -xdev -iname "*ferrule*" -prune ! -path "/root/*" | sort')).split('\n');
 
-  assert.match(await board.sh('/root/release/install.sh --dry-run'), /Would install Node.*Would add the user/s);
+  assert.match(await board.sh('/root/release/install.sh --dry-run'), /Would add the user.*Would install Node/s);
   assert.equal([await traces(), existsSync(`${card}/usr/bin/node`)], [[''], false]);
+
+  await board.sh('/usr/sbin/useradd --shell /bin/sh ferrule');
+  assertFailed(await board.run('/root/release/install.sh'), /is one that can log in/);
+  await board.sh('/root/release/install.sh --uninstall && /usr/sbin/userdel ferrule');
 
   const printed = await board.sh(`/root/release/install.sh --upstream ${CLOUD_URL}`);
   assert.match(printed, /Another program has port 1883, so the config uses 1884.*is running.*sudo ferrule status/s);
@@ -105,6 +109,30 @@ test('the watchdog restarts a frozen process, with the helper and without, and s
   await board.until('20 restarts', async () => Number(await board.property('NRestarts')) > 20);
   await board.sh('rm /etc/ferrule/broken');
   await board.statusWhere(isWorking);
+});
+
+test('the sandbox admits serial ports whose drivers are not loaded, the data folder and the clock, and little else', async () => {
+  const { card, board } = await installedBoard(DEVICE + UPSTREAM);
+  // Nothing is behind these numbers, so one that is admitted gives ENXIO or ENODEV.
+  const majors = { ttyUSB: 188, ttyACM: 166, ttyS: 4, other: 61 };
+  for (const [name, major] of Object.entries(majors)) await board.sh(`mknod -m 666 /dev/${name}250 c ${major} 250`);
+  await board.sh('mkdir -m 777 /srv/open /home/open');
+  const paths = [
+    ...Object.keys(majors).map((name) => `/dev/${name}250`),
+    '/var/lib/ferrule/x',
+    '/srv/open/x',
+    '/home/open/x',
+  ];
+  const probe = `
+    const outcome = (path) => { try { return fs.openSync(path, 'w') && 'open' } catch ({ code }) { return code } };
+    const helper = require(process.env.HELPER);
+    console.log('probe:', ${JSON.stringify(paths)}.map(outcome).join(), helper.clockErrorUs() >= 0, 'lo' in os.networkInterfaces());`;
+  put(card, '/etc/probe.js', `const fs = require('fs'), os = require('os');${probe}`);
+  const helper = await board.sh('find /var/lib/ferrule/addons/ring-* -type f');
+  put(card, DROP_IN, `[Service]\nEnvironment=HELPER=${helper}\nExecStartPre=/usr/bin/node /etc/probe.js\n`);
+  await board.sh('systemctl daemon-reload && systemctl restart ferrule');
+  const [, found] = await board.until('the probe', async () => /probe: (.*)/.exec(await board.log()));
+  assert.is(found.replaceAll('ENODEV', 'ENXIO'), 'ENXIO,ENXIO,ENXIO,EPERM,open,EROFS,EACCES true true');
 });
 
 test('a reload loses no reading, a bad file fails it, and a password comes from a systemd credential', async () => {
@@ -172,8 +200,13 @@ test('a broken update rolls back with the backlog whole; a good one stays, and -
   assert.equal(await releases(), ['1.0.0']);
   await addToBacklog('1.0.0');
 
-  const good = await update('1.1.0', 'run', '{}');
-  assert.is(good.code, 0, good.stderr);
+  // The connection that this one is run over drops during its trial.
+  await layOutRelease(`${card}/root/1.1.0`, asVersion('1.1.0'));
+  const good = board.start('echo $$ >/run/installer.pid; exec /root/1.1.0/install.sh');
+  await board.statusWhere(({ version }) => version === '1.1.0');
+  for (const stream of [good.child.stdout, good.child.stderr]) stream.destroy();
+  await board.sh('kill -HUP $(cat /run/installer.pid)');
+  assert.is(await good.ended, 0);
   assert.is(await board.property('FragmentPath'), '/etc/systemd/system/ferrule.service');
   assert.equal([await board.sh('ferrule --version'), await releases()], ['ferrule 1.1.0', ['1.0.0', '1.1.0']]);
   await addToBacklog('1.1.0');
