@@ -1,4 +1,5 @@
 // The single file when an addon is missing, damaged or not for this machine.
+import { addons } from 'ferrule:build';
 import { chmodSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
@@ -12,13 +13,8 @@ import { tempFolder, test } from '../support/suite.ts';
 /** The built file, with bytes that no system can load in place of one of its addons. */
 function withUnloadable(name) {
   const file = join(tempFolder(), 'ferrule.cjs');
-  const builds = new RegExp(`\\b${name}: \\{ \\w+: \\{ hash: .*?" \\} \\}`);
-  const source = readFileSync(FERRULE, 'utf8');
-  assert.match(source, builds);
-  writeFileSync(
-    file,
-    source.replace(builds, (text) => text.replace(/=> "[^"]*"/g, '=> "AAAA"')),
-  );
+  const [{ base64 }] = Object.values(addons[name]);
+  writeFileSync(file, readFileSync(FERRULE, 'utf8').replace(base64, 'AAAA'));
   return file;
 }
 

@@ -64,7 +64,7 @@ for (const architecture of ['arm64', 'armhf']) {
 
 // No Node at hand runs on an emulated ARMv6. So these builds run on ARMv7, and are then read for what they ask of a CPU.
 test('the armv6 addons run the main job, and hold no later instructions', async () => {
-  const file = await releaseFile((text) => text.replaceAll('armv7: {', 'unused: {'));
+  const file = await releaseFile((text) => text.replaceAll(/\barmv7(?="?: ?\{)/g, 'unused'));
   const { gateway, status } = await carryReadings({ file, node: await emulatedNode('armhf') });
   const addons = unpackedAddons(gateway);
   assert.equal([status.ring, addons.length], ['native', 2]);
