@@ -12,8 +12,8 @@ export class SystemClock implements Clock {
   /** Where the kernel does not say, each process counts as a boot, so that no two boots are taken for one. */
   readonly bootId =
     parseInt(readFact('/proc/sys/kernel/random/boot_id')?.slice(0, 8) ?? '', 16) || Math.floor(Math.random() * 2 ** 32);
-  /** Makes `performance.now` count from boot, as the reader thread does. */
-  private readonly startMs = Number(process.hrtime.bigint()) / 1e6 - performance.now();
+  /** Makes `performance.now` count from boot, as the reader thread does. A delay between the two reads errs low. */
+  private readonly startMs = Math.max(...[0, 1, 2].map(() => Number(process.hrtime.bigint()) / 1e6 - performance.now()));
   private trusted = false;
   private checked = { atMs: -Infinity, offsetMs: this.wallMs() - this.monotonicMs() };
   private kernelErrorUs = (): number => -1;

@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { isClockSet } from '../../src/platform/clock-trust.ts';
+import { SystemClock } from '../../src/platform/clock.ts';
 import { range, startBoard } from '../support/board.ts';
 import { simulatedStorage } from '../support/storage.ts';
 import { cleanUp, tempFolder, test } from '../support/suite.ts';
@@ -95,6 +96,13 @@ test('a certificate that is not yet valid blames the clock, and it connects as s
   assert.equal([pending, board.logger.lines.filter((line) => line.includes('not yet valid')).length], [10, 1]);
   sync(board.clock);
   await board.until((status) => status.pending === 0, 2000);
+});
+
+test("the system's monotonic time is the reader thread's", () => {
+  const kernelMs = () => Number(process.hrtime.bigint()) / 1e6;
+  const clock = new SystemClock();
+  const [beforeMs, nowMs, afterMs] = [kernelMs(), clock.monotonicMs(), kernelMs()];
+  assert.ok(nowMs > beforeMs - 0.5 && nowMs <= afterMs);
 });
 
 test('which clocks are trusted', () => {
