@@ -4,6 +4,7 @@ export interface DiskFile {
   /** Returns less than `into` holds only at the end of the file. */
   read(into: Uint8Array, position: number): Promise<number>;
   sync(): Promise<void>;
+  truncate(size: number): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -19,6 +19,10 @@ class MemoryFile implements DiskFile {
 
   async sync(): Promise<void> {}
 
+  async truncate(size: number): Promise<void> {
+    this.contents.length = size;
+  }
+
   async close(): Promise<void> {}
 }
 

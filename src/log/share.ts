@@ -6,6 +6,8 @@ import type { Allowance, Stream } from './stream.ts';
 
 const MIN_SEGMENT_BYTES = 16 * 1024;
 const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
+/** Each start leaves a short segment, and each segment slows the next start a little. */
+const MAX_SHORT_SEGMENTS = 256;
 /** Where there are several streams, the rest of the share is kept for the small ones, so that none can block them all. */
 const CROWDED = 3 / 4;
 
@@ -91,7 +93,8 @@ export class Share implements Allowance {
         .sort((a, b) => b.log.sizeBytes - a.log.sizeBytes)
         .at(0);
 
-      const isPressed = owed.bytes > 0 || this.isOver() || this.isCrowded();
+      const isLittered = (history?.log.segments.length ?? 0) > this.maxBytes / this.segmentBytes + MAX_SHORT_SEGMENTS;
+      const isPressed = owed.bytes > 0 || isLittered || this.isOver() || this.isCrowded();
       // A cursor may be moved back while the age is looked up.
       if (history !== undefined && (isPressed || ((await this.hasExpired(history)) && isOldestDelivered(history)))) {
         owed.bytes -= history.log.segments[0].size;

@@ -49,8 +49,7 @@ export class Writer {
   private syncing: Promise<void> | undefined;
   private recovering: Promise<void> | undefined;
   private retry: Timer | undefined;
-  /** A file of which nothing was synced. Until its records are safe elsewhere, it is what a crash would leave. */
-  private leftover: string | undefined;
+  private hasSyncFailed = false;
   private closed = false;
 
   constructor(private readonly log: WriterTarget) {
@@ -192,6 +191,7 @@ export class Writer {
       },
       (error: unknown) => {
         this.syncing = undefined;
+        this.hasSyncFailed = true;
         this.fail(error);
       },
     ));
@@ -205,7 +205,6 @@ export class Writer {
     if (this.failure !== undefined && !this.isResting()) {
       this.failure = undefined;
       context.logger.info(`storage: ${folder} is being written again`);
-      void this.replaceLeftover(undefined);
     }
     this.log.onSynced();
     while ((this.waiters.at(0)?.position ?? Infinity) <= position) this.waiters.shift()?.done(true);
@@ -215,25 +214,20 @@ export class Writer {
   private async giveUpFile(): Promise<void> {
     await this.writing;
     await this.syncing;
-    const segment = this.open?.segment;
-    await this.closeFile();
+    const { open, hasSyncFailed } = this;
     this.written = this.synced;
-    if (segment === undefined) return;
-    const heldRecords = segment.size > 0;
+    this.hasSyncFailed = false;
+    if (open === undefined) return;
+    const { file, segment } = open;
+    // What a failed write leaves may yet outlive a crash. What a failed sync leaves can still be read though it may not be
+    // on the card, and the next start would believe it. Either way, a file that cannot be tidied is superseded.
+    const keepsRecords = hasSyncFailed ? this.synced > segment.start : segment.size > 0;
     segment.size = this.synced - segment.start;
-    if (segment.size > 0) return;
+    if (hasSyncFailed) await file.truncate(segment.size).catch(() => {});
+    await this.closeFile();
+    if (keepsRecords) return;
     this.log.segments.pop();
-    await (heldRecords ? this.replaceLeftover(segment.path) : this.remove(segment.path));
-  }
-
-  private async replaceLeftover(path: string | undefined): Promise<void> {
-    const old = this.leftover;
-    this.leftover = path;
-    if (old !== undefined) await this.remove(old);
-  }
-
-  private async remove(path: string): Promise<void> {
-    await this.log.context.disk.remove(path).catch(() => {}); // If it stays, it costs only space.
+    await this.log.context.disk.remove(segment.path).catch(() => {});
   }
 
   private async closeFile(): Promise<void> {

@@ -1,4 +1,4 @@
-import { close, fdatasync, fsync, mkdir, open, read, readdirSync, rm, statSync, writev } from 'node:fs';
+import { close, fdatasync, fsync, ftruncate, mkdir, open, read, readdirSync, rm, statSync, writev } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Disk, DiskEntry, DiskFile } from '../base/disk.ts';
@@ -8,6 +8,7 @@ const fs = {
   close: promisify(close),
   fdatasync: promisify(fdatasync),
   fsync: promisify(fsync),
+  ftruncate: promisify(ftruncate),
   mkdir: promisify(mkdir),
   open: promisify(open),
   read: promisify(read),
@@ -41,6 +42,10 @@ class SystemFile implements DiskFile {
       await fs.fsync(fd).finally(() => fs.close(fd));
     }
     this.unsyncedFolders = [];
+  }
+
+  truncate(size: number): Promise<void> {
+    return fs.ftruncate(this.fd, size);
   }
 
   close(): Promise<void> {

@@ -9,7 +9,6 @@ import type { Sender } from './sender.ts';
 import { type Ending, Session } from './session.ts';
 import { Traffic } from './traffic.ts';
 
-const FINISH_PATIENCE_MS = 3000;
 /** A SAS token is renewed when this much of its life has passed. */
 const TOKEN_RENEWAL = 0.8;
 const CLOCK_CHECK_MS = 1000;
@@ -65,7 +64,7 @@ export class Dialer {
 
   /** Ends the connection in good order, and makes another. */
   async renew(): Promise<void> {
-    await this.session?.finish(FINISH_PATIENCE_MS);
+    await this.session?.finish();
   }
 
   async stop(): Promise<void> {

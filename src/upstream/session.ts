@@ -11,6 +11,10 @@ import { Sender } from './sender.ts';
 import { Subscriber } from './subscriber.ts';
 import { Watchdog } from './watchdog.ts';
 
+/** Before it leaves, it waits this long for an acknowledgement; and while they come, this many times over. */
+const FINISH_ROUND_MS = 3000;
+const FINISH_ROUNDS = 5;
+
 /** How a connection ended. */
 export interface Ending extends Trouble {
   cause: 'hung-up' | 'refused' | 'silent' | 'stalled' | 'violation' | 'oversize' | 'unreachable' | 'finished';
@@ -61,12 +65,12 @@ export class Session implements Receiver, PacketHandler {
     if (this.isFinishing && (this.sender?.isDone() ?? true)) this.disconnect();
   }
 
-  /** Sends only notices from now on, waits up to `patienceMs` for what is in flight, lest it be repeated, and leaves. */
-  finish(patienceMs: number): Promise<void> {
+  /** Sends only notices from now on, waits for what is in flight, lest it be repeated, and leaves. */
+  finish(): Promise<void> {
     const finished = new Promise<void>((resolve) => this.onFinished.push(resolve));
     this.isFinishing = true;
     this.sender?.wrapUp();
-    this.after(patienceMs, () => this.disconnect());
+    this.awaitAcknowledgements(FINISH_ROUNDS);
     this.pump();
     return finished;
   }
@@ -168,6 +172,14 @@ export class Session implements Receiver, PacketHandler {
       const fix = 'Check the limits and rights of this client in the cloud; "ferrule upstream skip" passes one message';
       this.abort({ cause: verdict, text: 'stalled: the broker answers pings, but does not acknowledge messages', fix });
     }
+  }
+
+  private awaitAcknowledgements(rounds: number): void {
+    const first = this.sender?.window.first;
+    this.after(FINISH_ROUND_MS, () => {
+      if (rounds > 1 && this.sender?.window.first !== first) this.awaitAcknowledgements(rounds - 1);
+      else this.disconnect();
+    });
   }
 
   private disconnect(): void {

@@ -5,6 +5,7 @@ import type { Message } from '../base/message.ts';
 import { Queue } from '../base/queue.ts';
 import type { Channel } from '../log/channel.ts';
 import type { MessageReader } from '../log/message-reader.ts';
+import { Repeats } from '../log/repeats.ts';
 import type { Stream } from '../log/stream.ts';
 import { MAX_IN_FLIGHT } from './config.ts';
 import type { UpstreamContext } from './context.ts';
@@ -30,6 +31,7 @@ export class SetAside {
   private readonly jobs = new Queue<{ from: Channel; ticket: number; offset: number; reason: string }>();
   /** The tickets of those that have been copied, until the copies are synced. */
   private unsynced: { from: Channel; ticket: number }[] = [];
+  private copied = new Repeats();
   private syncRetry: Timer | undefined;
   private isClosed = false;
   private working: Promise<void> | undefined;
@@ -72,6 +74,7 @@ export class SetAside {
   discard(): number {
     const count = this.channel?.pending ?? 0;
     this.retryEnd = 0;
+    this.copied = new Repeats();
     this.channel?.seek(Infinity);
     return count;
   }
@@ -132,10 +135,10 @@ export class SetAside {
 
   private keep(stream: Stream, from: Channel, message: Message, reason: string): void {
     const { name } = this.config;
-    // A message that is refused again, because its ticket was lost with the connection or the power, is kept once.
-    message.repeatScope = from.name;
-    message.repeatId = message.offset % 2 ** 32;
-    if (stream.repeats.has(message.repeatScope, message.repeatId) && this.channel?.pending !== 0) return;
+    // A message that is refused again, because its ticket was lost with the connection, is kept once.
+    if (this.copied.has(from.name, message.offset)) return;
+    this.copied.add(from.name, message.offset);
+    message.repeatScope = '';
     message.annotations = Buffer.from(reason);
     message.batchIndex = message.batchSize = 0;
     stream.appendCopy(message);

@@ -145,8 +145,10 @@ test('records that a failed sync left with holes do not hide their second copies
   await board.synced();
   board.disk.syncFailure = 'EIO';
   board.readMany(10, 100);
+  await board.clock.advance(100);
+  board.disk.failure = 'EIO';
   assert.not.ok(await board.synced());
-  board.disk.syncFailure = undefined;
+  board.disk.syncFailure = board.disk.failure = undefined;
   await board.clock.advance(2000);
   assert.ok(await board.synced());
   // The card took the later pages of the first copy, and not the earlier.
@@ -155,6 +157,16 @@ test('records that a failed sync left with holes do not hide their second copies
   board = await board.powerCut({ isOffline: false });
   await board.drained();
   assert.equal(board.cloud.numbers(), range(0, 100));
+});
+
+test('the next start does not believe what a failed sync left in the page cache', async () => {
+  let board = await startBoard({ isOffline: true });
+  board.disk.syncFailure = 'EIO';
+  board.read({ n: 0 }, 'a', { repeatScope: 'a', repeatId: 1 });
+  assert.not.ok(await board.synced());
+  await board.clock.advance(3500);
+  board = await board.kill();
+  assert.not.ok(board.journal.repeats.has('a', 1));
 });
 
 test('no part of a large batch is shown before all of it is synced, and depth leaves out what a crash skipped', async () => {

@@ -162,6 +162,12 @@ test('the card is synced every 30 s with a healthy link, each second without one
   );
 });
 
+test('a gateway that keeps restarting does not pile up files', async () => {
+  let board = await startBoard({ world: simulatedStorage({ quotaBytes: 4 * MB }) });
+  for (const _ of range(0, 300)) board = await board.kill();
+  assert.ok(board.disk.paths('journal').length < 280);
+});
+
 test('one stream that nobody reads does not block the others of its share, nor evict the journal', async () => {
   const board = await startBoard({ world: simulatedStorage({ quotaBytes: 4 * MB }), isOffline: true });
   board.readMany(0, 100);

@@ -185,6 +185,11 @@ export class SimulatedDisk {
         if (!file.isNameSynced) this.#removed = this.#removed.filter(([gone]) => folderOf(gone) !== folderOf(path));
         file.isNameSynced = true;
       },
+      truncate: async (length) => {
+        await this.#turn(() => this.failure);
+        file.length = length;
+        file.syncedLength = Math.min(file.syncedLength, length);
+      },
       close: () => this.#turn(),
     };
   }

@@ -75,6 +75,22 @@ test('a backlog outlasts a reload and kill -9, and needs no session in the cloud
   assert.ok(board.cloud.logins.every(({ clean }) => clean));
 });
 
+test('a clean stop waits for slow acknowledgements, and so repeats nothing', async () => {
+  let board = await startBoard();
+  const { cloud, clock } = board;
+  await board.connected();
+  cloud.onPublish = (message, peer) => {
+    clock.after(100 * cloud.messages.push(message), () => peer.acknowledge(message));
+    return WITHHOLD;
+  };
+  board.readMany(0, 100);
+  await clock.advance(50);
+  cloud.onPublish = () => {};
+  board = await board.restart();
+  await board.connected();
+  assert.equal([cloud.numbers(), board.status().delivered], [range(0, 100), 100]);
+});
+
 test('a backlog drains at once with no new traffic, and status gives its age and the time to drain', async () => {
   let board = await startBoard({ isOffline: true, upstream: { max_rate: '100/s' } });
   board.readMany(0, 1000);

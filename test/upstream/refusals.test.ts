@@ -30,7 +30,7 @@ for (const [how, upstream, answer, reason] of [
     assert.equal([status.delivered, status.dropped, status.set_aside], [499, { 'set-aside': 1 }, 1]);
     assert.equal(unique(cloud.numbers()), without(range(0, 500), 300));
 
-    await board.synced();
+    await board.clock.advance(31_000);
     board = await board.powerCut();
     assert.equal(await listed(board), [[300, reason]]);
     assert.is(board.upstream.retry(), 1);
