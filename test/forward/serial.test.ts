@@ -159,6 +159,15 @@ test('commands are numbered, go one at a time, and are resent until confirmed, e
   assert.equal(outcomes, [{ status: 'confirmed', id: 'led' }, { status: 'confirmed' }]);
 });
 
+test('a board that was detected before a restart, and has been silent since, is asked for its HELLO', async () => {
+  const first = await boiler('');
+  await first.peer.greet('boiler');
+  await first.gateway.stop();
+  const { peer, command } = await boiler('', { device: first.device, folder: first.gateway.folder });
+  await command('ON');
+  assert.is((await peer.next()).type, 0x83);
+});
+
 test('a command that restarts the board is not sent to its next run', async () => {
   const { peer, command, results } = await boiler();
   await peer.greet('boiler', 1);
