@@ -10,6 +10,7 @@ export function seriesName(series: number): string {
 }
 
 const MAX_ENVELOPE_BYTES = 128;
+const MAX_VIEW_BYTES = 512;
 const CLOSING_BRACE = 0x7d;
 
 /**
@@ -19,6 +20,8 @@ const CLOSING_BRACE = 0x7d;
 export class EnvelopeRenderer {
   private readonly text = new ByteBuilder();
   private readonly rendered = new Message();
+  private readonly views = new Map<number, Buffer>();
+  private viewed: Buffer | undefined;
   private headMs = -1;
   private headLength = 0;
   private middleKey = -1;
@@ -42,8 +45,18 @@ export class EnvelopeRenderer {
     bytes[at++] = CLOSING_BRACE;
     rendered.assign(message);
     rendered.form = BARE;
-    rendered.setPayload(bytes, 0, at);
+    rendered.setPayload(at <= MAX_VIEW_BYTES ? this.viewOf(at) : bytes, 0, at);
     return rendered;
+  }
+
+  /** A whole buffer can be copied without making a view of it, so one is kept for each length that is seen. */
+  private viewOf(length: number): Buffer {
+    const { bytes } = this.text;
+    if (this.viewed !== bytes) this.views.clear();
+    this.viewed = bytes;
+    let view = this.views.get(length);
+    if (view === undefined) this.views.set(length, (view = bytes.subarray(0, length)));
+    return view;
   }
 
   private middleOf({ series, clockTrusted, form }: Message): Buffer {

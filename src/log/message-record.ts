@@ -15,9 +15,9 @@ import {
   HEADER_BYTES,
   MESSAGE,
   type Page,
+  readWallMs,
   recordLength,
   recordOffset,
-  recordWallMs,
   setUint48,
   writeHeader,
 } from './record.ts';
@@ -128,7 +128,7 @@ export function readMessageRecord(page: Page, start: number, topics: TopicTable,
   let at = start + HEADER_BYTES;
   const flags = bytes[at];
   into.offset = recordOffset(page, start);
-  into.wallMs = recordWallMs(page, start);
+  readWallMs(page, start, into);
   into.qos = (flags & 3) as QoS;
   into.form = ((flags >> 2) & 3) as Form;
   into.retain = (flags & RETAIN) !== 0;

@@ -42,6 +42,11 @@ export const recordKind = (page: Page, at: number): number => page.bytes[at + 9]
 export const recordOffset = (page: Page, at: number): number => getUint48(page.view, at + 10);
 export const recordWallMs = (page: Page, at: number): number => getUint48(page.view, at + 16);
 
+/** The same into a field, where a number of this size need not be boxed, as one that is returned must be. */
+export function readWallMs({ view }: Page, at: number, into: { wallMs: number }): void {
+  into.wallMs = view.getUint32(at + 16, true) + view.getUint16(at + 20, true) * 2 ** 32;
+}
+
 export function writeHeader(page: Page, at: number, kind: number, offset: number, wallMs: number): void {
   page.bytes[at + 8] = MARK;
   page.bytes[at + 9] = kind;

@@ -32,6 +32,12 @@ export interface StreamPolicy {
   awaitsChannels?: boolean;
 }
 
+/** What follows from a topic: the channels that take it, and the device whose `seq` it uses. */
+interface Route {
+  takers: Channel[];
+  device: string;
+}
+
 /** A log of messages, with the channels that read it. Their cursors are records in the same log. */
 export class Stream implements ChannelSource {
   readonly channels = new Map<string, Channel>();
@@ -47,7 +53,7 @@ export class Stream implements ChannelSource {
   private gaps: OffsetRange[];
   /** The size of the whole state that the open segment starts with. */
   private headBytes = 0;
-  private routes = new WeakMap<Topic, { takers: Channel[]; device: string }>();
+  private routes = new WeakMap<Topic, Route>();
   private readonly moved = new Set<Channel>();
   /** Leases that are in the tail but not yet synced, oldest first. */
   private unconfirmed: { counters: SavedCounters; whole: boolean; start: number }[] = [];
@@ -242,13 +248,15 @@ export class Stream implements ChannelSource {
     this.ticker?.cancel();
   }
 
-  private routeOf(topic: Topic): { takers: Channel[]; device: string } {
-    let route = this.routes.get(topic);
-    if (route === undefined) {
-      const takers = [...this.channels.values()].filter(({ selection }) => matchesAny(selection.filters, topic.name));
-      route = { takers, device: topic.name.split('/', 2).at(1) ?? '' };
-      this.routes.set(topic, route);
-    }
+  private routeOf(topic: Topic): Route {
+    return this.routes.get(topic) ?? this.addRoute(topic);
+  }
+
+  /** Apart from `routeOf`, because a function that holds a closure allocates each time that it is called. */
+  private addRoute(topic: Topic): Route {
+    const takers = [...this.channels.values()].filter(({ selection }) => matchesAny(selection.filters, topic.name));
+    const route = { takers, device: topic.name.split('/', 2).at(1) ?? '' };
+    this.routes.set(topic, route);
     return route;
   }
 

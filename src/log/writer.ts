@@ -64,7 +64,10 @@ export class Writer {
   }
 
   private writeIfWanted(): void {
-    if (this.writing !== undefined || this.isResting() || this.written >= this.wanted) return;
+    if (this.writing === undefined && !this.isResting() && this.written < this.wanted) this.startWrite();
+  }
+
+  private startWrite(): void {
     if (this.syncing === undefined) this.progressMs = this.log.context.clock.monotonicMs();
     this.writing = this.writeSome()
       .catch((error: unknown) => this.fail(error))
