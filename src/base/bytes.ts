@@ -6,7 +6,8 @@ const SHORT_COPY_BYTES = 96;
 /** Copies `source[start..end)` to `target` at `at`, and returns the index after it. The two must not overlap. */
 export function copyBytes(source: Uint8Array, start: number, end: number, target: Uint8Array, at: number): number {
   if (end - start > SHORT_COPY_BYTES) {
-    target.set(new Uint8Array(source.buffer, source.byteOffset + start, end - start), at);
+    const isWhole = end - start === source.length;
+    target.set(isWhole ? source : new Uint8Array(source.buffer, source.byteOffset + start, end - start), at);
     return at + end - start;
   }
   for (let i = start; i < end; i++) target[at++] = source[i];

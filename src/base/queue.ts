@@ -5,10 +5,7 @@ export class Queue<T> {
   private head = 0;
 
   push(item: T): void {
-    if (this.length === this.items.length) {
-      this.items = Array.from({ length: this.length * 2 }, (_, i) => this.at(i));
-      this.head = 0;
-    }
+    if (this.length === this.items.length) this.grow();
     this.items[(this.head + this.length++) & (this.items.length - 1)] = item;
   }
 
@@ -33,5 +30,11 @@ export class Queue<T> {
 
   clear(): void {
     while (this.length > 0) this.shift();
+  }
+
+  /** Apart from `push`, because a function that holds a closure allocates each time that it is called. */
+  private grow(): void {
+    this.items = Array.from({ length: this.length * 2 }, (_, i) => this.at(i));
+    this.head = 0;
   }
 }
