@@ -1,5 +1,5 @@
 import { version } from 'ferrule:build';
-import type { Clock } from '../base/clock.ts';
+import type { Clock, Timer } from '../base/clock.ts';
 import { describeError } from '../base/errors.ts';
 import type { Logger } from '../base/logger.ts';
 import { type Command, serveControl } from '../platform/control.ts';
@@ -10,6 +10,8 @@ import type { Config } from './config/schema.ts';
 import type { GatewayView, Part, ServeProtocol } from './part.ts';
 import { openServices, reconfigureServices, type Services } from './services.ts';
 
+const CONTROL_RETRY_MS = 5000;
+
 /** A running gateway. Its start, reloads and stop must not overlap. */
 export class Gateway implements GatewayView {
   /** Control commands beside those of the parts. Whoever runs the gateway may add some. */
@@ -17,6 +19,7 @@ export class Gateway implements GatewayView {
   private readonly parts: Part[];
   private readonly startedMs: number;
   private stopControl: (() => void) | undefined;
+  private controlRetry: Timer | undefined;
 
   private constructor(
     public config: Config,
@@ -35,15 +38,7 @@ export class Gateway implements GatewayView {
       await gateway.stop();
       throw error;
     }
-    // A full card has no room even for a socket, and must not keep the gateway from starting.
-    gateway.stopControl = await serveControl(folder.path, (name) => gateway.findCommand(name)).catch(
-      (error: unknown) => {
-        logger.error(
-          `cannot make the control socket in ${folder.path}: ${describeError(error)}. Commands will not work.`,
-        );
-        return undefined;
-      },
-    );
+    await gateway.openControl();
     return gateway;
   }
 
@@ -66,6 +61,7 @@ export class Gateway implements GatewayView {
   async stop(): Promise<void> {
     for (const part of [...this.parts].reverse()) await part.stop?.();
     await this.services.storage.close();
+    this.controlRetry?.cancel();
     this.stopControl?.();
     this.services.folder.release();
   }
@@ -86,6 +82,18 @@ export class Gateway implements GatewayView {
 
   findProtocol(name: Protocol): ServeProtocol | undefined {
     return this.parts.find(({ protocols }) => protocols?.[name] !== undefined)?.protocols?.[name];
+  }
+
+  /** A full or read-only card has no room even for a socket. That must not keep the gateway from starting. */
+  private async openControl(): Promise<void> {
+    const { folder, clock, logger } = this.services;
+    try {
+      this.stopControl = await serveControl(folder.path, (name) => this.findCommand(name));
+    } catch (error) {
+      const problem = `cannot make the control socket in ${folder.path}: ${describeError(error)}`;
+      if (this.controlRetry === undefined) logger.error(`${problem}. Commands will not work until that is mended.`);
+      this.controlRetry = clock.after(CONTROL_RETRY_MS, () => void this.openControl());
+    }
   }
 
   private async apply(config: Config): Promise<void> {

@@ -58,8 +58,8 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
     load: () => import('./decode.ts'),
   },
   component: {
-    usage: 'set-aside [NAME] | forget NAME',
-    summary: 'Print the messages that bolts gave up on, or drop the backlog of one that has left the config.',
+    usage: 'set-aside [NAME] | retry|discard|forget NAME',
+    summary: 'Print, retry or discard the messages that bolts gave up on, or drop the backlog of one that has left the config.',
     load: () => import('./component.ts'),
   },
   release: {

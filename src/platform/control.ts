@@ -83,6 +83,10 @@ export async function serveControl(folder: string, find: (name: string) => Comma
     rmSync(path, { force: true });
     await new Promise<void>((resolve, reject) => server.on('error', reject).listen(path, resolve));
     chmodSync(path, 0o660);
+  } catch (error) {
+    server.close();
+    closeSync(folderFd);
+    throw error;
   } finally {
     process.umask(mask);
   }

@@ -1,4 +1,4 @@
-import { chmodSync, copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, mkdirSync, rmdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { FERRULE, ferrule, listener, startGateway } from '../support/gateway.ts';
@@ -7,6 +7,7 @@ import { connectTo } from '../support/network.ts';
 import { run } from '../support/process.ts';
 import { plugIn } from '../support/serial.ts';
 import { tempFolder, test } from '../support/suite.ts';
+import { waitFor } from '../support/wait.ts';
 
 function configFile(text, folder = tempFolder()) {
   const path = join(folder, 'ferrule.toml');
@@ -96,6 +97,15 @@ test('the command line has help and a version, and guesses at a typo', async () 
   );
   assert.match(typos[0].stderr, 'Did you mean "status"');
   assert.match(typos[1].stderr, 'Did you mean --serial');
+});
+
+test('a control socket that cannot be made is reported, and made once it can be', async () => {
+  const folder = tempFolder();
+  mkdirSync(join(folder, 'data/control.sock'), { recursive: true });
+  const gateway = await startGateway('', { folder });
+  assert.match(gateway.stderr, /cannot make the control socket in /);
+  rmdirSync(join(folder, 'data/control.sock'));
+  assert.is((await waitFor('the control socket', () => gateway.status().catch(() => {}))).id, 'test');
 });
 
 test.run();
