@@ -84,6 +84,26 @@ test('an upstream that comes back is told of the sensors learnt meanwhile, if it
   assert.equal(local.messages, []);
 });
 
+test('a batch gives its last value, and readings that a map reshapes get a warning in place of a dead sensor', async () => {
+  const [cloud, other] = [await startMosquitto(), plugIn()];
+  const keys = 'batch = { max_messages = 3, max_delay = "1h" }\nmap = { from = "dev/other/up", to = "elsewhere" }';
+  const upstream = `[[upstream]]\nurl = "${cloud.url}"\nhomeassistant = true\n${keys}\n`;
+  const { gateway, boiler } = await gatewayWithBoiler(upstream + deviceTable('other', other));
+  const { warnings } = await gateway.statusWhere(
+    ({ devices, upstreams }) => devices.every(({ state }) => state === 'online') && upstreams[0].state === 'connected',
+  );
+  const [configs, states] = [await subscribe(cloud.port, CONFIGS), await subscribe(cloud.port, '+/+/dev/boiler/up')];
+  await other.write('{"mapped":1}\n');
+  await gateway.statusWhere(({ devices }) => devices.some(({ received }) => received === 1));
+  await boiler.write('{"t":1}\n{"t":2}\n{"word":"a"}\n');
+  const [[{ json: sensor }], [batch]] = [await configs.first(1), await states.first(1)];
+  assert.equal([sensor.name, batch.json.length, await render([[sensor.value_template, batch.text]])], ['t', 3, ['2']]);
+
+  const warning = 'its map from "dev/other/up" changes dev/+/up/#, so those readings become no sensors';
+  assert.match(warnings.join(), warning);
+  assert.match((await gateway.cli('check')).stderr, warning);
+});
+
 test("on the local broker, a field's name stays text in its template, and no two names share an id", async () => {
   const bare = plugIn();
   const { gateway, boiler } = await gatewayWithBoiler(

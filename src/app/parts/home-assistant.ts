@@ -1,6 +1,6 @@
-import { matchesAny } from '../../base/topic.ts';
 import type { Audience } from '../../dashboard/home-assistant/announcement.ts';
 import type { Discovery } from '../../dashboard/home-assistant/discovery.ts';
+import { carriesUnchanged, homeAssistantWarnings } from '../../dashboard/home-assistant/fit.ts';
 import type { GatewayView, Part } from '../part.ts';
 import type { Services } from '../services.ts';
 import type { HomeAssistantLink, UpstreamsPart } from './upstreams.ts';
@@ -12,8 +12,9 @@ export function homeAssistantPart(services: Services, gateway: GatewayView, upst
     discovery = undefined;
   };
   const audienceOf = (link: HomeAssistantLink): Audience => {
-    const out = gateway.config.upstream.find(({ name }) => name === link.name)?.out ?? [];
-    return { ...link, carries: (topic) => matchesAny(out, topic) };
+    const config = gateway.config.upstream.find(({ name }) => name === link.name);
+    const carries = (topic: string): boolean => config !== undefined && carriesUnchanged(config, topic);
+    return { ...link, carries, isBatched: config?.batch !== undefined };
   };
   upstreams.onHomeAssistant((link) => discovery?.announceAll(audienceOf(link)));
   return {
@@ -23,6 +24,7 @@ export function homeAssistantPart(services: Services, gateway: GatewayView, upst
       discovery ??= new Discovery(services, () => upstreams.homeAssistantLinks().map(audienceOf));
       discovery.setLocal(homeassistant);
     },
+    warnings: () => gateway.config.upstream.flatMap((upstream) => [...homeAssistantWarnings(upstream)]),
     stop,
   };
 }

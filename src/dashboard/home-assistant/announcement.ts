@@ -16,6 +16,8 @@ export interface Sensor {
 export interface Audience {
   /** Where the gateway's own state is retained there, if it is. */
   readonly statusTopic: string | undefined;
+  /** Whether readings in envelopes go there in JSON arrays. */
+  readonly isBatched: boolean;
   /** Whether the readings on a topic go there. */
   carries(localTopic: string): boolean;
   remoteTopic(localTopic: string): string;
@@ -39,10 +41,16 @@ function literal(key: string | number): string {
 }
 
 /** Gives nothing for a reading without the number, which Home Assistant ignores; a null makes the state unknown. */
-function valueTemplate({ field, isEnveloped }: Sensor): string {
+function valueTemplate({ field, isEnveloped }: Sensor, isBatched: boolean): string {
   const keys = isEnveloped ? ['data', ...field.path] : field.path;
-  const value = keys.reduce<string>((outer, key) => `(${outer} | default({}))[${literal(key)}]`, 'value_json');
-  return `{% set v = ${value} %}{{ v if v is none or (v is number and v is not boolean) else '' }}`;
+  const take = (reading: string): string =>
+    `{% set v = ${keys.reduce<string>((outer, key) => `(${outer} | default({}))[${literal(key)}]`, reading)} %}`;
+  const isState = 'v is none or (v is number and v is not boolean)';
+  if (!isBatched || !isEnveloped) return `${take('value_json')}{{ v if ${isState} else '' }}`;
+  return (
+    "{% set last = namespace(v='') %}{% for r in ([value_json] if value_json is mapping else value_json) %}" +
+    `${take('r')}{% if ${isState} %}{% set last.v = v %}{% endif %}{% endfor %}{{ last.v }}`
+  );
 }
 
 export function announce(gatewayId: string, sensor: Sensor, audience: Audience): void {
@@ -57,7 +65,7 @@ export function announce(gatewayId: string, sensor: Sensor, audience: Audience):
     name,
     unique_id: `${nodeId}_${objectId}`,
     state_topic: audience.remoteTopic(topic),
-    value_template: valueTemplate(sensor),
+    value_template: valueTemplate(sensor, audience.isBatched),
     ...classify(field.name, sensor.unit),
     availability: states.map((state) => ({ topic: state, value_template: AVAILABILITY_TEMPLATE })),
     availability_mode: 'all',

@@ -28,6 +28,7 @@ export class Discovery {
 
   private readonly local: Audience = {
     statusTopic: undefined,
+    isBatched: false,
     carries: () => true,
     remoteTopic: (topic) => topic,
     publish: (topic, payload) => {

@@ -1,0 +1,30 @@
+/** Whether an upstream sends what its sensors are told to expect. */
+import { matches, matchesAny, overlap } from '../../base/topic.ts';
+import type { MapConfig, UpstreamConfig } from '../../upstream/config.ts';
+
+function reshapes(map: MapConfig | undefined): boolean {
+  return map?.to !== undefined || map?.payload !== undefined;
+}
+
+/** Whether the upstream sends the topic under its own name and in its own shape. */
+export function carriesUnchanged({ out, map }: UpstreamConfig, topic: string): boolean {
+  return matchesAny(out, topic) && !reshapes(map.find(({ from }) => matches(from, topic)));
+}
+
+/** Settings that are valid, but leave Home Assistant with sensors that are missing or dead. */
+export function* homeAssistantWarnings({ name, homeassistant, out, map, retain }: UpstreamConfig): Iterable<string> {
+  if (!homeassistant) return;
+  const start = `upstream ${name} has homeassistant = true, but`;
+  for (const [filter, outcome] of [
+    ['dev/+/up/#', 'those readings become no sensors'],
+    ['dev/+/status', 'sensors stay unavailable'],
+  ]) {
+    if (!out.some((other) => overlap(filter, other)))
+      yield `${start} does not send ${filter}, so ${outcome}. Add it to out`;
+    for (const { from } of map.filter((one) => reshapes(one) && overlap(filter, one.from))) {
+      yield `${start} its map from "${from}" changes ${filter}, so ${outcome}. Give Home Assistant an upstream with no map`;
+    }
+  }
+  if (!retain)
+    yield `${start} retains nothing, so sensors are unavailable after Home Assistant restarts. Set retain = true`;
+}
