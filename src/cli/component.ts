@@ -19,10 +19,15 @@ export async function main(args: string[]): Promise<number> {
   const [action, name] = [positionals.at(0), positionals.at(1)];
   if (action === 'set-aside') {
     await printSetAside(findDataFolder(values), name);
-  } else if (action === 'forget' && name !== undefined) {
-    console.log(printable(String(await callGateway(findDataFolder(values), { command: 'component-forget', name }))));
+  } else if ((action === 'retry' || action === 'discard' || action === 'forget') && name !== undefined) {
+    // A long retry may take any time, which a call that takes items is allowed.
+    const text = await callGateway(findDataFolder(values), { command: `component-${action}`, name }, () => {});
+    console.log(printable(String(text)));
   } else {
-    throw new UserError('write "ferrule component set-aside [NAME]" or "ferrule component forget NAME"', BAD_USAGE);
+    throw new UserError(
+      'write "ferrule component set-aside [NAME]" or "ferrule component retry|discard|forget NAME"',
+      BAD_USAGE,
+    );
   }
   return 0;
 }

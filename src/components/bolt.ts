@@ -104,7 +104,8 @@ export class Bolt implements Role {
 
   status(): object {
     const { accepted, delivered, pending, dropped } = this.tuples.channel;
-    return { accepted, delivered, pending, dropped: dropped.toJSON(), replayed: this.replayed };
+    const set_aside = this.tuples.setAsideCount;
+    return { accepted, delivered, pending, dropped: dropped.toJSON(), set_aside, replayed: this.replayed };
   }
 
   private feed(): void {

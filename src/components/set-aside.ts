@@ -1,38 +1,75 @@
 import { isUtf8 } from 'node:buffer';
-import type { Clock } from '../base/clock.ts';
-import type { Message } from '../base/message.ts';
+import { UserError } from '../base/errors.ts';
+import { Message } from '../base/message.ts';
+import type { Topic } from '../base/topic.ts';
+import type { Channel } from '../log/channel.ts';
 import type { Stream } from '../log/stream.ts';
 import type { ComponentContext } from './context.ts';
 
+const ADDRESS_PREFIX = '$set-aside/';
+/** How many are moved to the journal between two syncs. */
+const RETRY_BATCH = 1024;
+
+/** What is stored beside the payload, as JSON in the annotation. */
+interface Note {
+  topic: string;
+  reason: string;
+}
+
 /** A message that a bolt gave up on, as it is shown. */
-export interface SetAsideItem {
+export interface SetAsideItem extends Note {
   component: string;
   /** When it was set aside. */
   ts: number;
-  reason: string;
-  topic: string;
   payload: string;
   encoding?: 'base64';
 }
 
-/** The messages that bolts gave up on: `origin` is the bolt's name, and the annotation is the reason, as text. */
+/** The topic under which a bolt's messages are set aside, and go back into the journal. No wildcard matches it. */
+export function addressOf(component: string): string {
+  return ADDRESS_PREFIX + component;
+}
+
+export function noteOf({ annotations, topic }: Message): Note {
+  try {
+    const note = JSON.parse(annotations.toString()) as Note;
+    if (typeof note.topic === 'string') return note;
+  } catch {
+    // A client can reach the address, if the config has the journal capture it by name.
+  }
+  return { topic: topic.name, reason: '' };
+}
+
+/** The messages that bolts gave up on. Each bolt has a channel, whose pending messages are those that can be retried. */
 export class SetAside {
+  private readonly retrying = new Set<string>();
+
   private constructor(
+    private readonly context: ComponentContext,
     private readonly stream: Stream,
-    private readonly clock: Clock,
   ) {}
 
   /** They are kept, however old, until their share of the quota is full. */
-  static async open({ storage, clock }: ComponentContext): Promise<SetAside> {
+  static async open(context: ComponentContext): Promise<SetAside> {
     const policy = { whenFull: 'drop-oldest', awaitsChannels: true } as const;
-    return new SetAside(await storage.openStream('components/set-aside', 'set-aside', policy), clock);
+    return new SetAside(context, await context.storage.openStream('components/set-aside', 'set-aside', policy));
   }
 
-  add(component: string, reason: string, message: Message): void {
-    message.origin = component;
-    message.annotations = Buffer.from(reason);
-    message.stamp(this.clock);
+  add(
+    component: string,
+    reason: string,
+    { topic, payload, hops }: { topic: Topic; payload: Buffer; hops: number },
+  ): void {
+    const message = Message.of(addressOf(component), payload);
+    message.hops = hops;
+    message.annotations = Buffer.from(JSON.stringify({ topic: topic.name, reason } satisfies Note));
+    message.stamp(this.context.clock);
+    this.stream.openChannel(component, { filters: [message.topic.name] }, this.stream.wasDamaged ? 0 : undefined);
     this.stream.append(message);
+  }
+
+  count(component: string): number {
+    return this.stream.channels.get(component)?.pending ?? 0;
   }
 
   /** Oldest first. */
@@ -40,16 +77,65 @@ export class SetAside {
     const reader = this.stream.read(0);
     for (;;) {
       const message = reader.next();
-      if (message !== undefined) yield itemOf(message);
-      else if (reader.needsLoad()) await reader.records.load();
+      if (message !== undefined) {
+        const component = message.topic.name.slice(ADDRESS_PREFIX.length);
+        if (message.offset >= (this.stream.channels.get(component)?.cursor ?? 0)) yield itemOf(component, message);
+      } else if (reader.needsLoad()) await reader.records.load();
       else return;
     }
   }
+
+  /** Returns how many there were. */
+  discard(component: string): number {
+    const count = this.count(component);
+    this.stream.channels.get(component)?.seek(Infinity);
+    return count;
+  }
+
+  /** Moves those that are here now to the journal, where only their bolt takes them. Resolves to how many. */
+  async retry(component: string): Promise<number> {
+    const channel = this.stream.channels.get(component);
+    if (channel === undefined) return 0;
+    if (this.retrying.has(component)) throw new UserError('a retry is under way already');
+    this.retrying.add(component);
+    const end = this.stream.nextOffset;
+    let moved = 0;
+    try {
+      for (let count = -1; count !== 0; moved += count) {
+        if (this.context.journal.isFull()) throw new UserError(`the journal is full, so only ${moved} were retried`);
+        count = await this.moveBatch(channel, end);
+      }
+      return moved;
+    } finally {
+      channel.rewind();
+      this.retrying.delete(component);
+    }
+  }
+
+  /** Each leaves here only once its copy is synced, so a power cut may repeat one but loses none. */
+  private async moveBatch(channel: Channel, end: number): Promise<number> {
+    const { journal, storage, clock } = this.context;
+    const tickets: number[] = [];
+    do {
+      let message = channel.next();
+      for (; message === undefined && channel.isLoading; message = channel.next()) {
+        await new Promise<void>((resolve) => (channel.onReadable = resolve));
+      }
+      if (message === undefined || message.offset >= end) break;
+      tickets.push(channel.lastTicket);
+      message.stamp(clock);
+      journal.append(message);
+    } while (tickets.length < RETRY_BATCH && !journal.isFull() && !storage.isCongested());
+    if (!(await new Promise((resolve) => storage.whenSynced(resolve)))) {
+      throw new UserError('the disk is full or failing, so the rest stay set aside');
+    }
+    for (const ticket of tickets) channel.acknowledge(ticket);
+    return tickets.length;
+  }
 }
 
-function itemOf(message: Message): SetAsideItem {
-  const { origin, wallMs, annotations, topic } = message;
+function itemOf(component: string, message: Message): SetAsideItem {
+  const { reason, topic } = noteOf(message);
   const encoding = isUtf8(message.payload()) ? undefined : 'base64';
-  const payload = message.payload().toString(encoding);
-  return { component: origin, ts: wallMs, reason: annotations.toString(), topic: topic.name, payload, encoding };
+  return { component, ts: message.wallMs, reason, topic, payload: message.payload().toString(encoding), encoding };
 }

@@ -1,11 +1,10 @@
 import { EnvelopeRenderer } from '../base/envelope.ts';
-import { Message } from '../base/message.ts';
-import type { Topic } from '../base/topic.ts';
+import { Topic } from '../base/topic.ts';
 import type { Channel } from '../log/channel.ts';
 import { type ComponentConfig, ORIGIN_PREFIX } from './config.ts';
 import type { ComponentContext } from './context.ts';
 import type { Output } from './output.ts';
-import type { SetAside } from './set-aside.ts';
+import { addressOf, noteOf, type SetAside } from './set-aside.ts';
 
 /** How far the newest tuple may be ahead of the cursor, which one slow tuple holds back. */
 const MAX_OUTSTANDING = 65536;
@@ -42,6 +41,7 @@ export class Tuples {
   private acknowledged: number[] = [];
   private abandoned: number[] = [];
   private isSyncing = false;
+  private readonly address: string;
 
   /** `onChange` is called when there may be more to take, or nothing left to wait for. */
   constructor(
@@ -53,9 +53,10 @@ export class Tuples {
   ) {
     const { journal } = context;
     const origin = ORIGIN_PREFIX + config.name;
+    this.address = addressOf(config.name);
     this.channel = journal.openChannel(
       origin,
-      { filters: config.subscribe, origin },
+      { filters: [...config.subscribe, this.address], origin },
       journal.wasDamaged ? 0 : undefined,
     );
     this.channel.onReadable = onChange;
@@ -74,6 +75,10 @@ export class Tuples {
     return !journal.isFull() || [...journal.channels.values()].some(mayFreeSome);
   }
 
+  get setAsideCount(): number {
+    return this.aside.count(this.config.name);
+  }
+
   take(): Tuple | undefined {
     const { channel } = this;
     const { clock, limits } = this.context;
@@ -88,7 +93,8 @@ export class Tuples {
       const payload = Buffer.from(this.envelopes.render(message).payload());
       this.count++;
       this.bytes += payload.length;
-      return new Tuple(message.offset, channel.lastTicket, message.topic, payload, message.hops);
+      const topic = message.topic.name === this.address ? new Topic(noteOf(message).topic) : message.topic;
+      return new Tuple(message.offset, channel.lastTicket, topic, payload, message.hops);
     }
     return undefined;
   }
@@ -102,7 +108,7 @@ export class Tuples {
     const { name } = this.config;
     this.release(tuple);
     this.abandoned.push(tuple.ticket);
-    this.aside.add(name, reason, Message.of(tuple.topic, tuple.payload));
+    this.aside.add(name, reason, tuple);
     const text = `set aside a message on ${tuple.topic.name} after ${tuple.failures} tries: ${reason}`;
     this.context.logger.warn(`component ${name}: ${text}. See \`ferrule component set-aside\`.`, `${name} set aside`);
   }

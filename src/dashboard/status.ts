@@ -78,6 +78,7 @@ export interface ComponentStatus {
   rejected: Reasons;
   pending?: number;
   dropped?: Reasons;
+  set_aside?: number;
 }
 
 export interface ClientStatus {

@@ -103,8 +103,13 @@ function storageCard(storage: StorageStatus): Card {
   };
 }
 
-function componentCard({ name, state, kind, error, emitted, pending, restarts }: ComponentStatus): Card {
-  const facts: Fact[] = [['Emitted', showCount(emitted)], ...ifAny('Waiting', pending), ...ifAny('Restarts', restarts)];
+function componentCard({ name, state, kind, error, emitted, pending, set_aside, restarts }: ComponentStatus): Card {
+  const facts: Fact[] = [
+    ['Emitted', showCount(emitted)],
+    ...ifAny('Waiting', pending),
+    ...ifAny('Set aside', set_aside),
+    ...ifAny('Restarts', restarts),
+  ];
   return { title: name, state, detail: kind, problem: error, facts };
 }
 

@@ -1,4 +1,5 @@
 // Needs: python3-protobuf protobuf-compiler
+import { resolve } from 'node:path';
 import * as assert from 'uvu/assert';
 import { isAlive, LISTENERS, scripted, startComponents } from '../support/components.ts';
 import { startGateway } from '../support/gateway.ts';
@@ -71,6 +72,37 @@ test('a tuple that always fails, or is never answered, is set aside and counted,
     ],
   );
   assert.equal(await setAside(restarted, 'other'), []);
+});
+
+test('what was set aside can be discarded, or retried by the mended bolt alone', async () => {
+  const other = scripted('other', 'json', 'subscribe = "in/#"\nretries = 0');
+  const first = await startComponents(bolt('json', 'retries = 0') + other);
+  first.send('b', ['fail 1', 'fail 2']);
+  for (const name of ['b', 'other']) assert.is((await first.component(name, settled(2))).set_aside, 2);
+  await first.stop();
+
+  const command = JSON.stringify([process.execPath, resolve('scripts/bench/component-echo.mjs'), 'protobuf']);
+  const mended = `[[component]]\nname = "b"\nsubscribe = "in/b"\ncommand = ${command}\n`;
+  const gateway = await startComponents(mended + other, { folder: first.folder });
+  assert.is((await gateway.cli('component', 'retry', 'b')).stdout, '2 set aside will be sent again\n');
+  const { delivered, set_aside } = await gateway.component('b', settled(4));
+  assert.equal([delivered, set_aside, (await gateway.component('other')).accepted], [2, 0, 2]);
+  await allCameOut(gateway, ['fail 1', 'fail 2']);
+  assert.equal(
+    (await setAside(gateway)).map(({ component }) => component),
+    ['other', 'other'],
+  );
+
+  await gateway.call('component-retry', { name: 'other' });
+  await gateway.component('other', settled(4));
+  assert.equal(
+    (await setAside(gateway)).map(({ topic }) => topic),
+    ['in/b', 'in/b'],
+    'they fail under their own topic',
+  );
+  assert.is((await gateway.cli('component', 'discard', 'other')).stdout, '2 set aside were discarded\n');
+  assert.equal(await setAside(gateway), []);
+  assert.match((await gateway.cli('component', 'retry', 'c')).stderr, 'the config has no bolt "c"');
 });
 
 test('a tuple that crashes the bolt, at once or a moment later, is set aside, and those around it are not', async () => {

@@ -1,4 +1,5 @@
 import { UserError } from '../../base/errors.ts';
+import { quote } from '../../base/logger.ts';
 import { type ComponentConfig, ORIGIN_PREFIX } from '../../components/config.ts';
 import type { SetAside } from '../../components/set-aside.ts';
 import { Orphans } from '../../log/orphans.ts';
@@ -46,6 +47,16 @@ export function componentsPart(services: Services): Part {
           if ((name === undefined || name === item.component) && !call.emit(item)) await call.drained();
         }
       },
+      'component-retry': async ({ name }) => {
+        if (components.get(String(name))?.status().kind !== 'bolt') {
+          throw new UserError(
+            `the config has no bolt ${quote(String(name))}. \`ferrule status\` lists the components.`,
+          );
+        }
+        return `${await (await openSetAside()).retry(String(name))} set aside will be sent again`;
+      },
+      'component-discard': async ({ name }) =>
+        `${(await openSetAside()).discard(String(name))} set aside were discarded`,
     },
     stop: async () => {
       orphans.stop();

@@ -85,6 +85,8 @@ export function renderMetrics(status: Status): string {
 
     component('component_running', 'Whether its process is running.', (it) => it.state === 'running'),
     component('component_restarts_total', 'Restarts of its process.', (it) => it.restarts),
+    component('component_pending_messages', 'Messages that wait for a bolt.', (it) => it.pending),
+    component('component_set_aside_messages', 'Messages that it gave up on.', (it) => it.set_aside),
     component('component_emitted_total', 'Messages that it published.', (it) => it.emitted),
   ].join('');
 }
