@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { Timer } from '../base/clock.ts';
 import type { Message } from '../base/message.ts';
 import { type Credentials, type Denial, DENIALS, type Door } from '../core/access.ts';
-import type { Endpoint, Subscription } from '../core/link.ts';
+import type { Endpoint, Link, Subscription } from '../core/link.ts';
 import { Connection, type Receiver } from '../platform/connection.ts';
 import { SocketTransport } from '../platform/socket-transport.ts';
 import { isHttpRequestLine } from '../platform/web-guard.ts';
@@ -79,7 +79,7 @@ export abstract class TextClient implements Receiver, Endpoint {
   protected abstract onLine(bytes: Buffer, start: number, end: number): void;
   /** Tells the client, in the protocol's own way. If `isFatal`, these are the last words. */
   protected abstract explain(problem: Problem, isFatal: boolean): void;
-  abstract deliver(message: Message, subscription: Subscription): void;
+  abstract deliver(message: Message, subscription: Subscription, from: Link): void;
   protected onRaw?(bytes: Buffer, start: number, end: number): void;
   /** Called once, when it takes no further part. */
   protected onLeave?(): void;

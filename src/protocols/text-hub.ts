@@ -1,4 +1,5 @@
 import { Counts } from '../base/counts.ts';
+import type { Link } from '../core/link.ts';
 import type { Pace } from './text-pace.ts';
 
 /** One protocol's part of `status`. */
@@ -28,8 +29,8 @@ export class TextHub {
   readonly counts: Record<string, TextCounts> = {};
   /** Oldest first. */
   readonly sources = new Set<Source>();
-  /** Told when a source has gone. */
-  readonly sourceWatchers = new Set<() => void>();
+  /** Told when a source has gone, and whose it was. */
+  readonly sourceWatchers = new Set<(from: Link) => void>();
   /** Readers that fell behind as they were delivered to. Delivery is synchronous, so the publisher finds its own here. */
   readonly laggards = new Set<Pace>();
 
@@ -37,8 +38,8 @@ export class TextHub {
     return (this.counts[protocol] ??= new TextCounts());
   }
 
-  removeSource(source: Source): void {
+  removeSource(source: Source, from: Link): void {
     this.sources.delete(source);
-    for (const watcher of this.sourceWatchers) watcher();
+    for (const watcher of this.sourceWatchers) watcher(from);
   }
 }

@@ -117,7 +117,7 @@ export class TextLink {
     if (this.filters.delete(name)) this.link.unsubscribe(name);
     const source = this.destinations.get(name)?.source;
     this.destinations.delete(name);
-    if (source !== undefined) this.context.hub.removeSource(source);
+    if (source !== undefined) this.context.hub.removeSource(source, this.link);
   }
 
   forgetAll(): void {

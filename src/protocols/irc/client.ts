@@ -2,9 +2,10 @@ import type { Socket } from 'node:net';
 import { NO_BYTES } from '../../base/bytes.ts';
 import { printable, quote } from '../../base/logger.ts';
 import type { Message } from '../../base/message.ts';
-import type { Subscription } from '../../core/link.ts';
+import type { Link, Subscription } from '../../core/link.ts';
 import type { Service } from '../listener.ts';
 import { deniedLogin, serveText, TextClient } from '../text-client.ts';
+import { LineJoiner } from '../text-joiner.ts';
 import type { Problem, TextContext, TextLink } from '../text-link.ts';
 import { escapeLabel } from '../text-payload.ts';
 import { asParameter, type Command, isChannel, isNick, parseCommand, SERVER, writeText } from './lines.ts';
@@ -31,6 +32,7 @@ class IrcClient extends TextClient implements Member {
   /** What goes before each line of the message that is being delivered. */
   private head = NO_BYTES;
   private isFromIrc = false;
+  private readonly joiner = new LineJoiner(this.context, (message, subscription) => this.send(message, subscription));
 
   constructor(
     context: TextContext,
@@ -40,15 +42,8 @@ class IrcClient extends TextClient implements Member {
     super(context, socket);
   }
 
-  /** A client shows only channels that it has joined, so a wildcard's messages go there, with their topics. */
-  deliver(message: Message, { filter }: Subscription): void {
-    const { topic, annotations } = message;
-    const note = annotations.toString('latin1', 0, 64);
-    this.isFromIrc = note.startsWith(FROM_NICK) && isNick(note.slice(FROM_NICK.length));
-    const sender = this.isFromIrc ? note.slice(FROM_NICK.length) : SERVER;
-    const label = filter === topic.name ? '' : `${shorten(escapeLabel(topic.name))}>`;
-    this.head = Buffer.from(`:${mask(sender)} PRIVMSG #${filter} :${label}`);
-    this.sendLines(message, this.writeLine);
+  deliver(message: Message, subscription: Subscription, from: Link): void {
+    this.joiner.add(message, subscription, from);
   }
 
   tell(head: string, text: Buffer = NO_BYTES): boolean {
@@ -99,6 +94,17 @@ class IrcClient extends TextClient implements Member {
   protected override onLeave(): void {
     this.roster.remove(this);
     this.announce(this.channels, 'QUIT :Gone');
+  }
+
+  /** A client shows only channels that it has joined, so a wildcard's messages go there, with their topics. */
+  private send(message: Message, { filter }: Subscription): void {
+    const { topic, annotations } = message;
+    const note = annotations.toString('latin1', 0, 64);
+    this.isFromIrc = note.startsWith(FROM_NICK) && isNick(note.slice(FROM_NICK.length));
+    const sender = this.isFromIrc ? note.slice(FROM_NICK.length) : SERVER;
+    const label = filter === topic.name ? '' : `${shorten(escapeLabel(topic.name))}>`;
+    this.head = Buffer.from(`:${mask(sender)} PRIVMSG #${filter} :${label}`);
+    this.sendLines(message, this.writeLine);
   }
 
   private onCommand(link: TextLink, { verb, parameters, last }: Command): void {

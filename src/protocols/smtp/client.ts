@@ -1,5 +1,7 @@
 import type { Message } from '../../base/message.ts';
+import type { Link, Subscription } from '../../core/link.ts';
 import { deniedLogin, TextClient } from '../text-client.ts';
+import { LineJoiner } from '../text-joiner.ts';
 import type { Problem, TextLink } from '../text-link.ts';
 import { CRLF } from '../text-payload.ts';
 import { type Dialogue, MECHANISMS } from './sasl.ts';
@@ -40,9 +42,12 @@ export class SmtpClient extends TextClient {
   /** After a mail its envelope serves a further DATA, until a new envelope is begun. */
   private isEnvelopeUsed = false;
   private dialogue: Dialogue | undefined;
-
-  deliver(message: Message): void {
+  private readonly joiner = new LineJoiner(this.context, (message) => {
     if (this.isInData) this.sendLines(message, this.writeLine);
+  });
+
+  deliver(message: Message, subscription: Subscription, from: Link): void {
+    this.joiner.add(message, subscription, from);
   }
 
   protected onStart(): void {

@@ -2,7 +2,9 @@ import { NO_BYTES, sameBytes } from '../../base/bytes.ts';
 import { quote } from '../../base/logger.ts';
 import type { Message } from '../../base/message.ts';
 import type { Topic } from '../../base/topic.ts';
+import type { Link, Subscription } from '../../core/link.ts';
 import { deniedLogin, TextClient } from '../text-client.ts';
+import { LineJoiner } from '../text-joiner.ts';
 import type { Problem, TextLink } from '../text-link.ts';
 import { CRLF, escapeLabel } from '../text-payload.ts';
 
@@ -25,13 +27,10 @@ export class TextlineClient extends TextClient {
   /** The last topic delivered, and its `topic>`. */
   private topic: Topic | undefined;
   private label = NO_BYTES;
+  private readonly joiner = new LineJoiner(this.context, (message) => this.send(message));
 
-  deliver(message: Message): void {
-    if (message.topic !== this.topic) {
-      this.topic = message.topic;
-      this.label = Buffer.from(`${escapeLabel(message.topic.name)}>`);
-    }
-    this.sendLines(message, this.writeLine);
+  deliver(message: Message, subscription: Subscription, from: Link): void {
+    this.joiner.add(message, subscription, from);
   }
 
   protected onStart(): void {
@@ -51,6 +50,14 @@ export class TextlineClient extends TextClient {
   /** A delivery always has a `>`, and this never has, so neither can pass for the other. */
   protected explain({ text }: Problem): void {
     this.say(`ERR: ${escapeLabel(text)}`);
+  }
+
+  private send(message: Message): void {
+    if (message.topic !== this.topic) {
+      this.topic = message.topic;
+      this.label = Buffer.from(`${escapeLabel(message.topic.name)}>`);
+    }
+    this.sendLines(message, this.writeLine);
   }
 
   private readonly writeLine = (bytes: Buffer, start: number, end: number): void => {
