@@ -10,7 +10,16 @@ import { listener, startGateway } from '../support/gateway.ts';
 import { subscribe } from '../support/mqtt.ts';
 import { plugIn } from '../support/serial.ts';
 import { test } from '../support/suite.ts';
-import { basicClient, httpRequest, httpUpload, textlineClient } from '../support/text.ts';
+import {
+  basicClient,
+  httpRequest,
+  httpUpload,
+  ircClient,
+  lineMatching,
+  smtpClient,
+  takeLines,
+  textlineClient,
+} from '../support/text.ts';
 import { waitFor } from '../support/wait.ts';
 
 const MB = 2 ** 20;
@@ -132,6 +141,44 @@ test('so is a forward peer, while it is connected', async () => {
   assert.is(reader.status, 200);
   peer.raw.socket.end();
   await reader.closed();
+});
+
+test('so are MQTT and IRC clients, from their first message until they leave', async () => {
+  const gateway = await startGateway(listener('irc') + LISTENERS);
+  const port = gateway.port('http-stream');
+  const [mqtt, irc] = [await subscribe(gateway.port(), 'chat'), await ircClient(gateway.port('irc'), 'ann')];
+  await mqtt.client.publishAsync('t', 'first', { qos: 1 });
+  irc.write('PRIVMSG #chat :first\r\n');
+  await mqtt.first(1);
+  const readers = [await httpRequest(port, 'GET /t'), await httpRequest(port, 'GET /chat')];
+  assert.is((await httpRequest(port, 'GET /other')).status, 404);
+  await mqtt.client.publishAsync('t', 'last', { qos: 1 });
+  await mqtt.client.endAsync();
+  irc.write('PRIVMSG #chat :last\r\nQUIT\r\n');
+  for (const reader of readers) {
+    await reader.closed();
+    assert.equal([reader.status, `${reader.bytes}`], [200, 'last\r\n']);
+  }
+  assert.is((await httpRequest(port, 'GET /t')).status, 404);
+});
+
+test('a stream reaches readers of lines in whole lines, however it is cut', async () => {
+  const gateway = await startGateway(
+    listener('basic', 'read_size = 1') + ['textline', 'smtp', 'irc'].map((name) => listener(name)).join(''),
+  );
+  const textline = await textlineClient(gateway.port('textline'), { subscribe: ['t'] });
+  const smtp = await smtpClient(gateway.port('smtp'), { subscribe: ['t'] });
+  const irc = await ircClient(gateway.port('irc'), 'ann', ['#t']);
+  const [slow, quick] = [
+    await basicClient(gateway.port('basic'), { publish: ['t'] }),
+    await basicClient(gateway.port('basic'), { publish: ['t'] }),
+  ];
+  slow.write('one\r\n\ntwo\nno end');
+  assert.equal(await takeLines(textline, 3), ['t>one', 't>', 't>two']);
+  quick.socket.end('other\nleft');
+  assert.equal((await takeLines(textline, 3)).sort(), ['t>left', 't>no end', 't>other']);
+  assert.equal(await takeLines(smtp, 3), ['one', '', 'two']);
+  assert.match(await lineMatching(irc, /PRIVMSG/), /:one$/);
 });
 
 test('a reader that joins in mid-picture starts at the next boundary', async () => {

@@ -9,6 +9,7 @@ import { CRLF, isStreamPiece } from '../text-payload.ts';
 import { PartFinder } from './multipart.ts';
 import { Publishers } from './publishers.ts';
 import { badRequest, MAX_HEAD_BYTES, Request } from './request.ts';
+import type { Speakers } from './speakers.ts';
 
 const STATUSES: Readonly<Record<string, string | undefined>> = {
   login: '401 Unauthorized\r\nWWW-Authenticate: Basic realm="Ferrule", charset="UTF-8"',
@@ -29,8 +30,8 @@ const STREAM_HEADERS = ['Cache-Control: no-store', "Content-Security-Policy: scr
 /** What the next line is. In `body` and `reading`, none is expected. */
 type Stage = 'head' | 'chunk-size' | 'chunk-end' | 'trailer' | 'body' | 'reading';
 
-export function serveHttpStream(context: TextContext): Service {
-  const publishers = new Publishers(context);
+export function serveHttpStream(context: TextContext, speakers: Speakers): Service {
+  const publishers = new Publishers(context, speakers);
   const service = serveText((socket) => new HttpStreamClient(context, socket, publishers));
   return {
     ...service,

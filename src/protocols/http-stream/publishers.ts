@@ -1,8 +1,12 @@
+import { every, type Timer } from '../../base/clock.ts';
 import { matches, overlap } from '../../base/topic.ts';
 import type { Link } from '../../core/link.ts';
 import type { Source } from '../text-hub.ts';
 import { PLAIN_TEXT, type TextContext } from '../text-link.ts';
+import type { Speakers } from './speakers.ts';
 
+/** Nothing says when a client that has declared nothing goes away, so while there are readers it is looked for. */
+const REVIEW_MS = 1000;
 const STATUSES = 'dev/+/status';
 const DEVICE_TOPICS = ['up/#', 'log', 'status', 'result'];
 
@@ -11,31 +15,41 @@ export class Publishers {
   /** `source` is the publisher that was last found for it, which spares a search for as long as that stays. */
   private readonly readers = new Set<{ filter: string; source?: Source; end: () => void }>();
   private readonly link: Link;
+  private timer: Timer | undefined;
   private isReviewDue = false;
 
-  constructor(private readonly context: TextContext) {
+  constructor(
+    private readonly context: TextContext,
+    private readonly speakers: Speakers,
+  ) {
     // The message is not read here: it is retained before it is delivered.
     this.link = context.broker.connect({ clientId: '$http-stream', trusted: true }, { deliver: this.review });
     this.link.subscribe(STATUSES, { qos: 0 });
     context.hub.sourceWatchers.add(this.review);
   }
 
-  /** The first publisher to a topic that the filter matches: a client that has declared one, or an online device. */
+  /** The first publisher to a topic that the filter matches: a client that has declared or used one, or an online device. */
   find(filter: string): Source | undefined {
     for (const source of this.context.hub.sources) if (matches(filter, source.topic)) return source;
+    const undeclared = { topic: filter, contentType: PLAIN_TEXT, isChunked: false, hasBegun: true };
     for (const name of this.context.broker.devices.keys()) {
       const isRead = DEVICE_TOPICS.some((rest) => overlap(filter, `dev/${name}/${rest}`));
-      if (isRead && !this.isOffline(name))
-        return { topic: filter, contentType: PLAIN_TEXT, isChunked: false, hasBegun: true };
+      if (isRead && !this.isOffline(name)) return undeclared;
     }
-    return undefined;
+    return this.speakers.speakOn(filter) ? undeclared : undefined;
   }
 
   /** Calls `end` when nobody publishes there any more, unless the function returned is called first. */
   watch(filter: string, end: () => void): () => void {
     const reader = { filter, end };
     this.readers.add(reader);
-    return () => void this.readers.delete(reader);
+    this.timer ??= every(this.context.clock, REVIEW_MS, this.review);
+    return () => {
+      this.readers.delete(reader);
+      if (this.readers.size > 0) return;
+      this.timer?.cancel();
+      this.timer = undefined;
+    };
   }
 
   close(): void {
