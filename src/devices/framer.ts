@@ -5,6 +5,8 @@ import { QuietTimer } from './quiet.ts';
 
 const LF = 0x0a;
 const CR = 0x0d;
+/** Bytes with no delimiter among them are looked at after this many, or this much silence: they may be noise. */
+const [UNENDED_BYTES, UNENDED_MS] = [256, 100];
 
 /** What ends a frame: whichever of these comes first. */
 export interface FrameRule {
@@ -34,7 +36,11 @@ export class Framer {
     const { delimiter, length, idleMs } = rule;
     const delimiters = delimiter === 'line' ? [LF, CR] : [...(delimiter?.subarray(-1) ?? [])];
     // An idle gap shows only if each read comes with its own time.
-    this.wake = { delimiters, length: idleMs === undefined && length === undefined ? 0 : 1, idleMs: 250 };
+    this.wake = {
+      delimiters,
+      length: idleMs === undefined && length === undefined ? UNENDED_BYTES : 1,
+      idleMs: UNENDED_MS,
+    };
     if (idleMs !== undefined) this.quiet = new QuietTimer(host.clock, idleMs, () => this.endAtSilence());
   }
 

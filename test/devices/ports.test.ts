@@ -1,5 +1,5 @@
 // Needs: libmodbus-dev
-import { existsSync, readdirSync, readlinkSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readlinkSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { explainOpenFailure } from '../../src/devices/open-failure.ts';
@@ -50,6 +50,26 @@ test('each usual baud rate is found, with nothing written and no garbage publish
   await Promise.all([...devices, gateway].map((running) => running.stop()));
   await online(await startGateway(config, { folder: gateway.folder }));
   assert.match((await run('stty', ['-F', ports[0].path])).stdout, 'speed 4800 baud');
+});
+
+test('a device that changes its rate is found again', async () => {
+  const [program, port] = [await compile('baud-device'), plugIn()];
+  const [, seen] = await watch(device('d', port));
+  for (const baud of [115200, 9600]) {
+    const running = start(program, [baud], { stdio: ['ignore', 'ignore', 'ignore', port.fd] });
+    await seen.find(({ json }) => json.data.baud === baud);
+    await running.stop();
+  }
+});
+
+test('with no addon, the rate is found through stty', async () => {
+  const [program, port, folder] = [await compile('baud-device'), plugIn(), tempFolder()];
+  mkdirSync(join(folder, 'data'));
+  writeFileSync(join(folder, 'data/addons'), 'in the way');
+  const [gateway, seen] = await watch(device('d', port), 'dev/d/up', { folder });
+  start(program, ['9600'], { stdio: ['ignore', 'ignore', 'ignore', port.fd] });
+  assert.equal(dataOf(await seen.first(1)), [{ baud: 9600, temp: 21.5 }]);
+  assert.match(gateway.stderr, 'with stty instead');
 });
 
 test('32 ports run at once, each finding its own format', async () => {
@@ -192,7 +212,7 @@ test('a locked port is left alone, its holder is named, and it is opened once it
   const [flocked, filed, root] = [plugIn(), plugIn(), tempFolder()];
   const locker = start('flock', ['--no-fork', flocked.path, 'sh', '-c', 'echo locked; exec cat']);
   await locker.printed(/locked/);
-  await run('mkdir', ['-p', `${root}/run/lock`]);
+  mkdirSync(`${root}/run/lock`, { recursive: true });
   writeFileSync(`${root}/run/lock/LCK..${realpathSync(filed.path).split('/').at(-1)}`, `      ${locker.pid}\n`);
   const gateway = await startGateway(device('a', flocked) + device('b', filed), { env: { FERRULE_SYSROOT: root } });
   const { devices } = await gateway.statusWhere(({ devices }) => devices.every(({ error }) => error));

@@ -157,6 +157,11 @@ test('a message between rows does not rename the columns', async () => {
   assert.equal(data, [climate, 'Sensor lost, retrying', climate, 'ERROR,timeout', climate]);
 });
 
+test('other shapes are still read once there is a header', async () => {
+  const { data } = await decode('state,mass\nST,12.5\nST,+00012.34  g\na=1\n');
+  assert.equal(data, [{ state: 'ST', mass: 12.5 }, { value: 12.34, unit: 'g', stable: true }, { a: 1 }]);
+});
+
 test('a row of another width is rejected, with the cause', async () => {
   const { data, details } = await decode('temp,rh\n21.5,40\n21,5,40\n21.5\n');
   assert.equal([data, details.length], [[climate], 2]);

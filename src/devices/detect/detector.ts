@@ -65,7 +65,9 @@ export class Detector implements Decoder {
   }
 
   get wake(): WakePolicy {
-    return this.found?.decoder.wake ?? WHILE_LISTENING;
+    return this.found === undefined || this.windowTimer !== undefined || this.windows > 0
+      ? WHILE_LISTENING
+      : this.found.decoder.wake;
   }
 
   get format(): string {

@@ -95,8 +95,9 @@ export class Shapes {
     const line = untrimmed.trim();
     if (this.allows('json') && this.readJson(line)) return this.found('json');
     if (this.allows('keyvalue') && this.readKeyValues(line)) return this.found('keyvalue');
-    const weighing = this.host.config.format === 'auto' && !this.table.hasNames ? readWeighing(line) : undefined;
-    if (weighing !== undefined) {
+    const weighing = this.host.config.format === 'auto' ? readWeighing(line) : undefined;
+    // Where columns have names, `ST,12.5` is a row.
+    if (weighing !== undefined && !(this.table.hasNames && /\d$/.test(line) && !line.startsWith('OL,'))) {
       this.table.release();
       this.host.value(weighing);
       return this.found('text');

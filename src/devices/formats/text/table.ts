@@ -35,7 +35,7 @@ export class Table {
   }
 
   get hasNames(): boolean {
-    return this.names !== undefined;
+    return (this.names ?? this.candidate) !== undefined;
   }
 
   /** Returns false if the line is neither a row nor a header. */
