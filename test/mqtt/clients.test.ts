@@ -1,5 +1,5 @@
 // Needs: python3-paho-mqtt
-import { copyFileSync, readFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { join } from 'node:path';
@@ -210,6 +210,24 @@ test('what was acknowledged survives kill -9, unless storage.memory is set', asy
     assert.equal(await back.take(expected.length), expected);
     assert.is((await gateway.status()).mqtt.retained, memory ? 0 : 1);
     await gateway.stop();
+  }
+});
+
+test('mqtt-packet and the sessions are not evaluated until there is a client', async () => {
+  for (const hasClient of [false, true]) {
+    const folder = tempFolder();
+    const gateway = await startGateway(listener(), { env: { NODE_V8_COVERAGE: folder } });
+    if (hasClient) await mqttClient(gateway.port());
+    await gateway.stop();
+    const { result } = JSON.parse(readFileSync(join(folder, readdirSync(folder)[0]), 'utf8'));
+    const ran = result.flatMap(({ functions }) => functions).filter(({ ranges }) => ranges[0].count > 0);
+    for (const path of ['/mqtt-packet/', 'core/sessions/']) {
+      assert.is(
+        ran.some(({ functionName }) => functionName.includes(path)),
+        hasClient,
+        path,
+      );
+    }
   }
 });
 
