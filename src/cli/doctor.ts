@@ -7,9 +7,11 @@ import { aboutGateway } from '../dashboard/summary.ts';
 import { showCountOf } from '../dashboard/wording.ts';
 import { callGateway, NotRunning } from '../platform/control.ts';
 import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
+import { configWarnings } from './check.ts';
 import { accountOf } from './doctor/account.ts';
 import { checkClock, checkDisk } from './doctor/board.ts';
 import { checkUpstreams } from './doctor/cloud.ts';
+import { checkComponents } from './doctor/components.ts';
 import { fault, type Finding, ok, warning } from './doctor/finding.ts';
 import { checkPorts } from './doctor/ports.ts';
 
@@ -27,7 +29,10 @@ async function attempt<Result>(read: () => Result | Promise<Result>): Promise<Re
 }
 
 function checkConfig(config: Config | UserError, path: string | undefined): Finding[] {
-  if (!(config instanceof UserError)) return [ok('config', path ? `${path} is valid` : 'none, so the defaults apply')];
+  if (!(config instanceof UserError)) {
+    const doubts = configWarnings(config).map((text) => warning('config', text, 'Change the file, and reload.'));
+    return [ok('config', path ? `${path} is valid` : 'none, so the defaults apply'), ...doubts];
+  }
   const fix = 'Correct the file. Until then the gateway cannot start or reload, and some checks are left out.';
   return config.message.split('\n').map((line) => fault('config', line, fix));
 }
@@ -59,6 +64,7 @@ async function* examine(flags: ConfigFlags): AsyncIterable<Finding> {
   if (!isHidden) yield* checkPorts(config, status, accountOf(status?.pid));
   yield checkClock(status);
   if (!isHidden) yield checkDisk(folder, config?.storage.memory ?? false, accountOf(status?.pid), status);
+  yield* checkComponents(status?.components ?? []);
   for (const check of checkUpstreams(config, status, !isHidden)) yield* await check;
 }
 

@@ -59,6 +59,13 @@ test('a healthy gateway has no fault, and is not disturbed', async () => {
   assert.is(cloud.stderr.match(/New client connected/g).length, 1);
 });
 
+test('it names a component that cannot run', async () => {
+  const config = '[[component]]\nname = "avg"\ncommand = ["./missing"]\nsubscribe = "in"\n';
+  const gateway = await startGateway(config, { env: sysroot(SET_CLOCK) });
+  await gateway.statusWhere(({ components }) => components[0].state === 'restarting');
+  assertFaults(await doctor(gateway.configFile), [/^component avg: it cannot be started: there is no program/]);
+});
+
 test('it names a missing port, a file, a held port, the serial console and an unset clock', async () => {
   const env = sysroot({
     'proc/cmdline': 'console=ttyAMA0,115200 console=tty1 rootwait',

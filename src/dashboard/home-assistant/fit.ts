@@ -20,11 +20,11 @@ export function* homeAssistantWarnings({ name, homeassistant, out, map, retain }
     ['dev/+/status', 'sensors stay unavailable'],
   ]) {
     if (!out.some((other) => overlap(filter, other)))
-      yield `${start} does not send ${filter}, so ${outcome}. Add it to out`;
+      yield `${start} does not send ${filter}, so ${outcome}. Add it to out.`;
     for (const { from } of map.filter((one) => reshapes(one) && overlap(filter, one.from))) {
-      yield `${start} its map from "${from}" changes ${filter}, so ${outcome}. Give Home Assistant an upstream with no map`;
+      yield `${start} its map from "${from}" changes ${filter}, so ${outcome}. Give Home Assistant an upstream with no map.`;
     }
   }
   if (!retain)
-    yield `${start} retains nothing, so sensors are unavailable after Home Assistant restarts. Set retain = true`;
+    yield `${start} retains nothing, so sensors are unavailable after Home Assistant restarts. Set retain = true.`;
 }
