@@ -55,8 +55,11 @@ export function componentsPart(services: Services): Part {
         }
         return `${await (await openSetAside()).retry(String(name))} set aside will be sent again`;
       },
-      'component-discard': async ({ name }) =>
-        `${(await openSetAside()).discard(String(name))} set aside were discarded`,
+      'component-discard': async ({ name }) => {
+        const count = (await openSetAside()).discard(String(name));
+        if (count === 0) throw new UserError(`nothing has been set aside by ${quote(String(name))}`);
+        return `${count} set aside were discarded`;
+      },
     },
     stop: async () => {
       orphans.stop();
