@@ -39,10 +39,11 @@ async function loadSerializers() {
 function measureAlone(code, name, payloads) {
   const serializer = new (name === 'json' ? code.JsonSerializer : code.ProtobufSerializer)({ packet_size: 2 ** 20 });
   const [sink, message, topic] = [new code.ByteBuilder(), new code.ChildMessage(), new code.Topic(TOPIC)];
+  const spans = payloads.map((bytes) => ({ bytes, start: 0, end: bytes.length }));
   const answer = (isFirst) => Buffer.from(ECHOES[name](sink.bytes.subarray(0, sink.length), isFirst)[1]);
   const writeBatch = () => {
     sink.length = 0;
-    for (let i = 0; i < BATCH; i++) serializer.writeTuple(sink, 1_000_000 + i, topic, payloads[i]);
+    for (let i = 0; i < BATCH; i++) serializer.writeTuple(sink, 1_000_000 + i, topic, spans[i]);
   };
   serializer.writeSetup(sink, { name: 'echo', conf: {}, pidFolder: '/' });
   serializer.read(answer(true), 0, message);

@@ -126,7 +126,7 @@ export class Bolt implements Role {
     tuple.readMs = Infinity;
     tuple.lacksRoom = false;
     this.sent.set(tuple.id, tuple);
-    child.serializer.writeTuple(child.input, tuple.id, tuple.topic, tuple.payload);
+    child.serializer.writeTuple(child.input, tuple.id, tuple.topic, tuple);
     if (tuple.crashes === 0 && this.asksForTaskIds === false) return;
 
     const graceMs = this.graceFor(tuple);

@@ -16,6 +16,7 @@ import {
   INCOMPLETE,
   type Serializer,
   type Setup,
+  type Span,
 } from './serializer.ts';
 
 const END = '\nend\n';
@@ -46,7 +47,8 @@ export class JsonSerializer implements Serializer {
     writeFrame(sink, JSON.stringify({ conf, pidDir: pidFolder, context }));
   }
 
-  writeTuple(sink: ByteSink, id: number, topic: Topic, payload: Buffer): void {
+  writeTuple(sink: ByteSink, id: number, topic: Topic, { bytes, start, end }: Span): void {
+    const payload = bytes.subarray(start, end);
     if (topic !== this.topic) {
       this.topic = topic;
       this.middle = `","comp":"${GATEWAY}","stream":${JSON.stringify(topic.name)},"task":${GATEWAY_TASK},"tuple":[`;

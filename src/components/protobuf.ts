@@ -28,6 +28,7 @@ import {
   INCOMPLETE,
   type Serializer,
   type Setup,
+  type Span,
 } from './serializer.ts';
 
 const PID = tag(1, VARINT);
@@ -89,10 +90,11 @@ export class ProtobufSerializer implements Serializer {
     append(sink, delimited(bytesField(1, pidFolder), bytesField(2, smallField(1, COMPONENT_TASK), ...tasks), ...confs));
   }
 
-  writeTuple(sink: ByteSink, id: number, { bytes: stream }: Topic, payload: Buffer): void {
+  writeTuple(sink: ByteSink, id: number, { bytes: stream }: Topic, payload: Span): void {
+    const size = payload.end - payload.start;
     const digits = decimalLength(id);
     const metaLength = 2 + digits + FROM_GATEWAY.length + 1 + varintBytes(stream.length) + stream.length;
-    const length = 1 + varintBytes(metaLength) + metaLength + 1 + varintBytes(payload.length) + payload.length;
+    const length = 1 + varintBytes(metaLength) + metaLength + 1 + varintBytes(size) + size;
     sink.reserve(MAX_VARINT_BYTES + length);
     const { bytes } = sink;
     let at = writeVarint(length, bytes, sink.length);
@@ -104,9 +106,8 @@ export class ProtobufSerializer implements Serializer {
     bytes[at] = TUPLE_STREAM;
     at = copyBytes(stream, 0, stream.length, bytes, writeVarint(stream.length, bytes, at + 1));
     bytes[at] = CONTENTS;
-    at = writeVarint(payload.length, bytes, at + 1);
-    bytes.set(payload, at);
-    sink.length = at + payload.length;
+    at = writeVarint(size, bytes, at + 1);
+    sink.length = copyBytes(payload.bytes, payload.start, payload.end, bytes, at);
   }
 
   writeHeartbeat(sink: ByteSink): void {

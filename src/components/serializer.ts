@@ -15,6 +15,13 @@ export const COMMANDS = ['emit', 'ack', 'fail', 'sync', 'log', 'error', 'metrics
 /** An id as its serializer read it, and will write it back. `json` is the text of one that is no string or safe number. */
 export type Id = number | string | { readonly json: string };
 
+/** The bytes `bytes[start..end)`. */
+export interface Span {
+  readonly bytes: Buffer;
+  readonly start: number;
+  readonly end: number;
+}
+
 export interface Setup {
   name: string;
   conf: Readonly<Record<string, unknown>>;
@@ -51,7 +58,7 @@ export interface Serializer {
   readonly labelsFrames: boolean;
 
   writeSetup(sink: ByteSink, setup: Setup): void;
-  writeTuple(sink: ByteSink, id: number, topic: Topic, payload: Buffer): void;
+  writeTuple(sink: ByteSink, id: number, topic: Topic, payload: Span): void;
   writeHeartbeat(sink: ByteSink): void;
   writeTaskIds(sink: ByteSink): void;
   writeSpoutCommand(sink: ByteSink, command: 'next' | 'ack' | 'fail', id?: Id): void;

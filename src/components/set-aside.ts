@@ -55,11 +55,7 @@ export class SetAside {
     return new SetAside(context, await context.storage.openStream('components/set-aside', 'set-aside', policy));
   }
 
-  add(
-    component: string,
-    reason: string,
-    { topic, payload, hops }: { topic: Topic; payload: Buffer; hops: number },
-  ): void {
+  add(component: string, reason: string, topic: Topic, payload: Buffer, hops: number): void {
     const message = Message.of(addressOf(component), payload);
     message.hops = hops;
     message.annotations = Buffer.from(JSON.stringify({ topic: topic.name, reason } satisfies Note));

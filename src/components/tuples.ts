@@ -1,4 +1,6 @@
+import { copyBytes, NO_BYTES } from '../base/bytes.ts';
 import { EnvelopeRenderer } from '../base/envelope.ts';
+import type { Message } from '../base/message.ts';
 import { Topic } from '../base/topic.ts';
 import type { Channel } from '../log/channel.ts';
 import { type ComponentConfig, ORIGIN_PREFIX } from './config.ts';
@@ -8,6 +10,8 @@ import { addressOf, noteOf, type SetAside } from './set-aside.ts';
 
 /** How far the newest tuple may be ahead of the cursor, which one slow tuple holds back. */
 const MAX_OUTSTANDING = 65536;
+/** Payloads are kept side by side in slabs, which spares two objects for each. One that is held long pins its slab. */
+const SLAB_BYTES = 32 * 1024;
 
 /** A message that a bolt has yet to acknowledge. */
 export class Tuple {
@@ -25,7 +29,9 @@ export class Tuple {
     readonly id: number,
     readonly ticket: number,
     readonly topic: Topic,
-    readonly payload: Buffer,
+    readonly bytes: Buffer,
+    readonly start: number,
+    readonly end: number,
     readonly hops: number,
   ) {}
 }
@@ -36,6 +42,8 @@ export class Tuples {
   /** Taken and not yet settled. */
   count = 0;
   private bytes = 0;
+  private slab = NO_BYTES;
+  private slabLength = 0;
   private readonly envelopes = new EnvelopeRenderer();
   /** The tickets of tuples that were acknowledged or set aside, and wait for a sync. */
   private acknowledged: number[] = [];
@@ -89,12 +97,7 @@ export class Tuples {
         channel.drop(channel.lastTicket, 'expired');
         continue;
       }
-      // A pooled copy: it is soon let go, and far cheaper to make than one that owns its memory.
-      const payload = Buffer.from(this.envelopes.render(message).payload());
-      this.count++;
-      this.bytes += payload.length;
-      const topic = message.topic.name === this.address ? new Topic(noteOf(message).topic) : message.topic;
-      return new Tuple(message.offset, channel.lastTicket, topic, payload, message.hops);
+      return this.keep(this.envelopes.render(message));
     }
     return undefined;
   }
@@ -108,7 +111,7 @@ export class Tuples {
     const { name } = this.config;
     this.release(tuple);
     this.abandoned.push(tuple.ticket);
-    this.aside.add(name, reason, tuple);
+    this.aside.add(name, reason, tuple.topic, tuple.bytes.subarray(tuple.start, tuple.end), tuple.hops);
     const text = `set aside a message on ${tuple.topic.name} after ${tuple.failures} tries: ${reason}`;
     this.context.logger.warn(`component ${name}: ${text}. See \`ferrule component set-aside\`.`, `${name} set aside`);
   }
@@ -142,8 +145,22 @@ export class Tuples {
     this.channel.rewind();
   }
 
-  private release({ payload }: Tuple): void {
-    this.count--;
-    this.bytes -= payload.length;
+  private keep(message: Message): Tuple {
+    const { bytes, start, end } = message;
+    if (this.slabLength + end - start > this.slab.length) {
+      this.slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, end - start));
+      this.slabLength = 0;
+    }
+    const at = this.slabLength;
+    this.slabLength = copyBytes(bytes, start, end, this.slab, at);
+    this.count++;
+    this.bytes += end - start;
+    const topic = message.topic.name === this.address ? new Topic(noteOf(message).topic) : message.topic;
+    return new Tuple(message.offset, this.channel.lastTicket, topic, this.slab, at, this.slabLength, message.hops);
+  }
+
+  private release({ start, end }: Tuple): void {
+    if (--this.count === 0) this.slabLength = 0;
+    this.bytes -= end - start;
   }
 }

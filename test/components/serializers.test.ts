@@ -101,7 +101,8 @@ test('JSON that never ends is garbage, and deep nesting breaks nothing', () => {
 test('a JSON tuple holds text as a string, and other bytes as base64', () => {
   const tupleOf = (payload) => {
     const sink = new ByteBuilder();
-    new JsonSerializer(LIMITS).writeTuple(sink, 5, new Topic('a"\nend\n'), Buffer.from(payload));
+    const bytes = Buffer.from(payload);
+    new JsonSerializer(LIMITS).writeTuple(sink, 5, new Topic('a"\nend\n'), { bytes, start: 0, end: bytes.length });
     const [text, ...rest] = sink.bytes.toString('utf8', 0, sink.length).split('\nend\n');
     assert.equal(rest, ['']);
     return JSON.parse(text);
