@@ -8,7 +8,7 @@ const quote = (word) => `'${String(word).replaceAll("'", `'\\''`)}'`;
 const shell = (command) => command.map(quote).join(' ');
 
 const ferruleWith = (environment) => async (run, paths, cloudPort) => {
-  const listeners = [listener(await freePort())];
+  const listeners = [listener(await freePort()), listener(await freePort(), 'http')];
   return ferrule(run, [listeners, upstream(cloudPort), paths.map(device)], environment);
 };
 
