@@ -127,6 +127,18 @@ test('a newer release waits on the card for its trial at the first boot', async 
   assert.match(readlinkSync(`${card.root}/opt/ferrule/next`), '1.1.0');
 });
 
+test('--rollback works on a card, for a board that can no longer be reached', async () => {
+  const card = await newCard(asVersion('1.0.0'));
+  await card.install();
+  await succeed(await layOutRelease(tempFolder(), asVersion('1.1.0')), ['--root', card.root]);
+  // As the board leaves it after a healthy trial.
+  await succeed('sh', ['-c', 'mv current previous && mv next current'], { cwd: `${card.root}/opt/ferrule` });
+  for (const version of ['1.0.0', '1.1.0']) {
+    await card.install('--rollback');
+    assert.is(await succeed(`${card.root}/usr/local/bin/ferrule`, ['--version']), `ferrule ${version}\n`);
+  }
+});
+
 test('a serial console and ModemManager are explained and left alone, and Mosquitto keeps its port', async () => {
   const card = await newCard();
   const cmdline = 'console=serial0,115200 console=tty1 root=PARTUUID=1234-02 rootwait\n';
@@ -148,7 +160,7 @@ test('a mistake is named, and nothing is written', async () => {
   const card = await newCard();
   put(card.root, '/mnt/photos/holiday.jpg', '');
   const before = await card.list();
-  for (const [args, code, reason] of [
+  const mistakes: [string[], number, string][] = [
     [['--upstraem=mqtt://u:secret@a'], 2, 'unknown option --upstraem.'],
     [['mqtt://u:secret@a'], 2, 'no option before it'],
     [['--upstream'], 2, '--upstream needs a value'],
@@ -163,7 +175,8 @@ test('a mistake is named, and nothing is written', async () => {
     [['--wait', 'long'], 2, 'whole number'],
     [['--rollback', '--uninstall'], 2, 'only one'],
     [['--root', `${card.root}/none`], 2, 'not a folder'],
-  ]) {
+  ];
+  for (const [args, code, reason] of mistakes) {
     const { stderr, ...result } = await card.attempt(...args);
     assert.ok(result.code === code && stderr.includes(reason), `${args.join(' ')}: ${result.code} ${stderr}`);
     assert.not.match(stderr, 'secret');

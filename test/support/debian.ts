@@ -11,7 +11,9 @@ export async function cachedFolder(name, recipe, make) {
   mkdirSync(resolve('.cache/roots'), { recursive: true });
   rmSync(part, { recursive: true, force: true });
   await make(part);
-  renameSync(part, path);
+  // Another test file may have made the same meanwhile.
+  if (existsSync(path)) rmSync(part, { recursive: true });
+  else renameSync(part, path);
   return path;
 }
 

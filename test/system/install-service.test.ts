@@ -3,36 +3,19 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, renameSync } from 'node:fs';
 import * as assert from 'uvu/assert';
 import { boot, CLOUD_URL, flash, plugSensorInto, put, startCloudFor } from '../support/container.ts';
-import { freshRoot, rootWithNode } from '../support/debian.ts';
-import { asVersion, buildRelease, layOutRelease, succeed, unpackRelease } from '../support/release.ts';
+import { freshRoot } from '../support/debian.ts';
+import {
+  assertFailed,
+  CONFIG,
+  DEVICE,
+  DROP_IN,
+  installedBoard,
+  isWorking,
+  UPSTREAM,
+  upTo,
+} from '../support/installed-board.ts';
+import { buildRelease, layOutRelease, succeed, unpackRelease } from '../support/release.ts';
 import { tempFolder, test } from '../support/suite.ts';
-
-const CONFIG = '/etc/ferrule/ferrule.toml';
-const DROP_IN = '/etc/systemd/system/ferrule.service.d/override.conf';
-const DEVICE = '[[device]]\nname = "boiler"\npath = "/dev/sensor"\nbaud = 115200\nformat = "json"\n';
-const UPSTREAM = `[[upstream]]\nurl = "${CLOUD_URL}"\nreconnect_max = "1s"\n`;
-
-const upTo = (count) => [...Array(count).keys()];
-const isReading = ({ devices }) => devices[0]?.state === 'online';
-const isWorking = (status) => isReading(status) && status.upstreams[0].state === 'connected';
-
-function assertFailed({ code, stdout, stderr }, reason) {
-  assert.ok(code === 1 && reason.test(stderr), `wanted ${reason}, but it ended with ${code}:\n${stdout}${stderr}`);
-}
-
-/** A board with Node, a sensor and a cloud, and release 1.0.0 installed on this config. */
-async function installedBoard(config, { files = {}, login = [] } = {}) {
-  const card = await flash(await rootWithNode());
-  put(card, CONFIG, config);
-  for (const [path, text] of Object.entries(files)) put(card, path, text, 0o600);
-  await layOutRelease(`${card}/root/1.0.0`, asVersion('1.0.0'));
-  const board = await boot(card);
-  const [sensor, cloud] = [await plugSensorInto(board), await startCloudFor(board, login)];
-  await cloud.linkUp();
-  await board.sh('/root/1.0.0/install.sh');
-  await board.statusWhere(isWorking);
-  return { card, board, sensor, cloud };
-}
 
 test('from the archive on a fresh system: readings reach the cloud, and uninstall leaves only data and config', async () => {
   const card = await flash(await freshRoot());
@@ -159,83 +142,6 @@ test('a reload loses no reading, a bad file fails it, and a password comes from 
   assert.equal([await board.property('MainPID'), await board.property('ActiveState')], [pid, 'active']);
   assert.is((await board.log()).match(/reloaded the config/g).length, 2);
   assert.not.match(await board.log(), 'hunter2');
-});
-
-test('a broken update rolls back with the backlog whole; a good one stays, and --rollback undoes it', async () => {
-  const { card, board, sensor, cloud } = await installedBoard(DEVICE + UPSTREAM);
-  const update = async (version, command, fault, options = '') => {
-    const edit = asVersion(version, `if (process.argv[2] === '${command}') ${fault}`);
-    await layOutRelease(`${card}/root/${version}`, edit);
-    return board.run(`/root/${version}/install.sh ${options}`);
-  };
-  const releases = async () => (await board.sh('ls /opt/ferrule/releases')).replace(/-\w+/g, '').split('\n');
-  let sent = 0;
-  const addToBacklog = async (version) => {
-    const before = await board.statusWhere(isReading);
-    assert.is(before.version, version);
-    sent = sensor.send(1000);
-    await board.statusWhere(({ devices }) => devices[0].received === before.devices[0].received + 1000);
-    return before.pid;
-  };
-
-  const neverConnect = `{
-    const { prototype } = require('net').Socket, { connect } = prototype;
-    prototype.connect = function (...args) { return args.flat()[0].port ? this : connect.apply(this, args) };
-  }`;
-  const noNetwork = await update('1.0.1', 'run', neverConnect, '--wait 15');
-  assertFailed(noNetwork, /worked before does not now: upstream cloud.*went back to 1\.0\.0/s);
-
-  await cloud.linkDown();
-  const pid = await addToBacklog('1.0.0');
-  const refusal = await update('1.0.2', 'check', `process.exit((console.error('baud is no longer known'), 2))`);
-  assertFailed(refusal, /baud is no longer known.*left as it was/s);
-  assert.is(await board.property('MainPID'), `${pid}`);
-
-  const crash = await update('1.0.3', 'run', `throw new Error('a slip')`);
-  assertFailed(crash, /Error: a slip.*it did not start.*went back to 1\.0\.0/s);
-  await addToBacklog('1.0.0');
-  const dieOnceReady = `setInterval(() => require('fs').existsSync('/var/lib/ferrule/control.sock') && setTimeout(process.exit, 3000, 1), 100)`;
-  const lateCrash = await update('1.0.4', 'run', dieOnceReady);
-  assertFailed(lateCrash, /it started, and then stopped.*went back to 1\.0\.0/s);
-  assert.equal(await releases(), ['1.0.0']);
-  await addToBacklog('1.0.0');
-
-  // The connection that this one is run over drops during its trial.
-  await layOutRelease(`${card}/root/1.1.0`, asVersion('1.1.0'));
-  const good = board.start('echo $$ >/run/installer.pid; exec /root/1.1.0/install.sh');
-  await board.statusWhere(({ version }) => version === '1.1.0');
-  for (const stream of [good.child.stdout, good.child.stderr]) stream.destroy();
-  await board.sh('kill -HUP $(cat /run/installer.pid)');
-  assert.is(await good.ended, 0);
-  assert.is(await board.property('FragmentPath'), '/etc/systemd/system/ferrule.service');
-  assert.equal([await board.sh('ferrule --version'), await releases()], ['ferrule 1.1.0', ['1.0.0', '1.1.0']]);
-  await addToBacklog('1.1.0');
-  await board.sh('/opt/ferrule/current/install.sh --rollback');
-  await addToBacklog('1.0.0');
-
-  await cloud.linkUp();
-  assert.equal(await cloud.readingsUpTo(sent), upTo(5000));
-});
-
-test('an update that is cut short, by Ctrl-C or with the whole system, leaves the old release running', async () => {
-  const { card, board } = await installedBoard(DEVICE + UPSTREAM);
-  const neverHealthy = `if (process.argv[2] === 'run') delete process.env.WATCHDOG_USEC`;
-  await layOutRelease(`${card}/root/2.0.0`, asVersion('2.0.0', neverHealthy));
-  const startUpdate = async () => {
-    const installer = board.start('echo $$ >/run/installer.pid; exec /root/2.0.0/install.sh');
-    await board.statusWhere(({ version }) => version === '2.0.0');
-    return installer;
-  };
-
-  const installer = await startUpdate();
-  assert.match((await board.run('/root/1.0.0/install.sh')).stderr, 'another install.sh is at work');
-  await board.sh('kill -INT $(cat /run/installer.pid)');
-  assert.is(await installer.ended, 1);
-  assert.is((await board.statusWhere()).version, '1.0.0');
-
-  await startUpdate();
-  await board.kill();
-  assert.is((await (await boot(card)).statusWhere()).version, '1.0.0');
 });
 
 test('a card from --root finishes at its first boot, once apt works, and then runs on a read-only root', async () => {
