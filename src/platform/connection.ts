@@ -10,6 +10,8 @@ const SMALL_BACKLOG_BYTES = 32 * 1024;
 /** How long a closing connection goes on reading. Closing with input unread resets it, and loses our last words. */
 const LINGER_MS = 2000;
 
+export const NO_ROOM_FOR_INPUT = 'there is no room for its input within limits.total_buffer';
+
 export interface Receiver {
   /** `bytes[start..end)` is valid only during the call. */
   onBytes(bytes: Buffer, start: number, end: number): void;
@@ -17,6 +19,10 @@ export interface Receiver {
   onClose(error: Error | undefined): void;
   /** Output that had been held up has all been taken. */
   onDrain?(): void;
+  /** For a transport: it now keeps this much of a message that is not yet whole. */
+  onGathering?(bytes: number): void;
+  /** For a connection: what its transport keeps does not fit the budget. Unless this closes it, it is cut off. */
+  onNoRoom?(): void;
 }
 
 /** What carries a connection's bytes: a socket, a WebSocket, or a simulation. */
@@ -74,7 +80,11 @@ export class Connection implements ByteSink {
   /** This connection's part of the network's backlog. */
   private countedBytes = 0;
   private chargedBytes = 0;
+  /** Its input that is kept by the protocol and by the transport, and how much of the budget for all they may use. */
   private inputBytes = 0;
+  private gatheredBytes = 0;
+  private inputShare = 1;
+  private failure: Error | undefined;
   private lastLength = 0;
   private pauses = 0;
   private isEnded = false;
@@ -100,9 +110,11 @@ export class Connection implements ByteSink {
         this.bytesIn += end - start;
         if (this.isOpen) receiver.onBytes(bytes, start, end);
       },
+      onGathering: (bytes) => this.onGathering(bytes),
       onClose: (error) => {
         this.destroy();
-        receiver.onClose(error);
+        this.countInput(0, 0);
+        receiver.onClose(this.failure ?? error);
       },
     });
   }
@@ -125,11 +137,8 @@ export class Connection implements ByteSink {
 
   /** Says how much of the peer's input is being kept, and returns whether `share` of the budget for all has room for it. */
   holdInput(bytes: number, share = 1): boolean {
-    const { network } = this;
-    const hasGrown = bytes > this.inputBytes;
-    network.inputBytes += bytes - this.inputBytes;
-    this.inputBytes = bytes;
-    return !hasGrown || bytes <= SMALL_BACKLOG_BYTES || network.inputBytes <= network.limits.total_buffer * share;
+    this.inputShare = share;
+    return this.countInput(bytes, this.gatheredBytes);
   }
 
   /** Whether a source that can wait, such as a channel, should wait for `onDrain`. */
@@ -186,9 +195,28 @@ export class Connection implements ByteSink {
     this.writing = undefined;
     this.writingLength = 0;
     this.linger?.cancel();
-    this.holdInput(0);
+    this.countInput(0, 0);
     this.flush();
     this.transport.destroy();
+  }
+
+  private onGathering(bytes: number): void {
+    if (this.isOpen && this.countInput(this.inputBytes, bytes)) return;
+    if (this.isOpen) this.receiver?.onNoRoom?.();
+    if (this.isOpen) this.failure = new Error(NO_ROOM_FOR_INPUT);
+    // One that has been hung up on may say its goodbye, and no more.
+    if (this.isOpen || bytes > SMALL_BACKLOG_BYTES) this.destroy();
+  }
+
+  private countInput(inputBytes: number, gatheredBytes: number): boolean {
+    const { network } = this;
+    const bytes = inputBytes + gatheredBytes;
+    const growth = bytes - this.inputBytes - this.gatheredBytes;
+    network.inputBytes += growth;
+    this.inputBytes = inputBytes;
+    this.gatheredBytes = gatheredBytes;
+    if (growth <= 0 || bytes <= SMALL_BACKLOG_BYTES) return true;
+    return network.inputBytes <= network.limits.total_buffer * this.inputShare;
   }
 
   private exceeds(ownBytes: number, share: number): boolean {

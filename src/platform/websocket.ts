@@ -4,6 +4,11 @@ import { type WebSocket, WebSocketServer } from 'ws';
 import type { Receiver, Transport } from './connection.ts';
 import { peerAddress } from './socket-transport.ts';
 
+/** What Node takes to keep one read, beside its bytes. It counts when a peer sends a byte at a time. */
+const READ_OVERHEAD_BYTES = 256;
+/** The header and mask of a client's ping or pong. */
+const CONTROL_HEADER_BYTES = 6;
+
 /** Each message that arrives is one call of `onBytes`, and each write is one message. */
 export class WebSocketTransport implements Transport {
   /** Whether it sends text messages in place of binary ones. What is written must then be UTF-8. */
@@ -11,10 +16,11 @@ export class WebSocketTransport implements Transport {
   /** Whether the message that is being delivered came as text. */
   receivedText = false;
 
-  /** Give it the socket in the turn in which it opened, before any message can arrive. */
+  /** Give it the socket in the turn in which it opened, before any message can arrive. A server gives its `wire` too. */
   constructor(
     private readonly socket: WebSocket,
     readonly address: string,
+    private readonly wire?: Socket,
   ) {
     socket.on('error', () => {}).pause();
   }
@@ -31,6 +37,7 @@ export class WebSocketTransport implements Transport {
       this.receivedText = !isBinary;
       receiver.onBytes(bytes, 0, bytes.length);
     });
+    if (this.wire !== undefined) reportGathering(socket, this.wire, receiver);
     socket.on('error', (error) => (failure = error));
     socket.on('close', () => receiver.onClose(failure));
     socket.resume();
@@ -59,6 +66,21 @@ export class WebSocketTransport implements Transport {
   }
 }
 
+/** `ws` keeps a message out of sight until it is whole, so what it holds is told from what has been read since the last. */
+function reportGathering(socket: WebSocket, wire: Socket, receiver: Receiver): void {
+  let [bytes, reads] = [0, 0];
+  const onControl = ({ length }: Buffer): void => {
+    bytes = Math.max(0, bytes - length - CONTROL_HEADER_BYTES);
+  };
+  socket.on('ping', onControl).on('pong', onControl);
+  socket.prependListener('message', () => receiver.onGathering?.((bytes = 0)));
+  wire.prependListener('data', ({ length }: Buffer) => (bytes += length));
+  wire.on('data', () => {
+    reads = bytes === 0 ? 0 : reads + 1;
+    receiver.onGathering?.(bytes + reads * READ_OVERHEAD_BYTES);
+  });
+}
+
 export interface Upgrade {
   request: IncomingMessage;
   socket: Socket;
@@ -77,5 +99,7 @@ export function acceptWebSocket(
     maxPayload: options.maxMessageBytes,
     handleProtocols: (offered) => [...offered].find((name) => options.subprotocols?.includes(name)) ?? false,
   });
-  server.handleUpgrade(request, socket, head, (opened) => onOpen(new WebSocketTransport(opened, peerAddress(socket))));
+  server.handleUpgrade(request, socket, head, (opened) =>
+    onOpen(new WebSocketTransport(opened, peerAddress(socket), socket)),
+  );
 }

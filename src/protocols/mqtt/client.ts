@@ -3,7 +3,7 @@ import type { Timer } from '../../base/clock.ts';
 import { describeError } from '../../base/errors.ts';
 import { quote } from '../../base/logger.ts';
 import type { Door } from '../../core/access.ts';
-import type { Connection, Receiver } from '../../platform/connection.ts';
+import { type Connection, NO_ROOM_FOR_INPUT, type Receiver } from '../../platform/connection.ts';
 import { type Connect, readConnect, versionToAnswer } from '../../wire/mqtt/connect.ts';
 import { Framer, type PacketHandler } from '../../wire/mqtt/framer.ts';
 import {
@@ -39,7 +39,6 @@ export class Client implements Receiver, PacketHandler {
   private timer: Timer;
   private heardMs = 0;
   private connectBytes = 0;
-  private transportBytes = 0;
   /** The framer has stopped, and the socket is not being read. */
   private isWaiting = false;
 
@@ -54,6 +53,7 @@ export class Client implements Receiver, PacketHandler {
       this.peer.hangUp(new Violation(UNSPECIFIED_ERROR, 'it did not log in within limits.login_timeout')),
     );
     context.mqtt.traffic.onOpen(connection);
+    connection.holdInput(0, STRANGERS_SHARE);
     connection.start(this);
   }
 
@@ -100,15 +100,17 @@ export class Client implements Receiver, PacketHandler {
     this.end();
   }
 
-  /** Hangs up if what is being kept of its input does not fit the budget. The transport says what it keeps itself. */
-  hasRoomForInput(transportBytes: number = this.transportBytes): boolean {
+  onNoRoom(): void {
+    this.peer.hangUp(new Violation(SERVER_BUSY, NO_ROOM_FOR_INPUT));
+  }
+
+  /** Hangs up if what is being kept of its input does not fit the budget. */
+  private hasRoomForInput(): boolean {
     const { conversation, connection, peer } = this;
     if (!connection.isOpen) return false;
-    this.transportBytes = transportBytes;
-    const heldBytes =
-      transportBytes + this.framer.heldBytes + this.connectBytes + (conversation?.inbox.aliasBytes ?? 0);
+    const heldBytes = this.framer.heldBytes + this.connectBytes + (conversation?.inbox.aliasBytes ?? 0);
     if (connection.holdInput(heldBytes, peer.isAccepted ? 1 : STRANGERS_SHARE)) return true;
-    peer.hangUp(new Violation(SERVER_BUSY, 'there is no room for its input within limits.total_buffer'));
+    this.onNoRoom();
     return false;
   }
 

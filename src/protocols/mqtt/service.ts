@@ -21,12 +21,11 @@ export class MqttService implements Service {
     for (const { peer } of this.clients) peer.hangUp(EVICTIONS.stopping);
   }
 
-  protected serve(socket: Socket, transport: Transport): Client {
+  protected serve(socket: Socket, transport: Transport): void {
     const { context, clients } = this;
     const door = doorOf(context, socket);
     const client = new Client(context, new Connection(context.network, transport), door);
     clients.add(client);
     socket.once('close', () => clients.delete(client));
-    return client;
   }
 }

@@ -9,8 +9,6 @@ import { MqttService } from './service.ts';
 const SUBPROTOCOLS = ['mqtt', 'mqttv3.1'];
 /** A message may hold several packets [MQTT-6.0.0-2], so it may be larger than one. */
 const SPARE_BYTES = 256 * 1024;
-/** A connection that has been hung up on is cut off, without waiting for its goodbye, once it has gathered this much. */
-const MAX_GOODBYE_BYTES = 32 * 1024;
 
 /** MQTT over WebSocket, on any path. */
 export class MqttWebService extends MqttService {
@@ -29,24 +27,15 @@ export class MqttWebService extends MqttService {
     const { mqtt, limits } = this.context;
     const { socket } = upgrade;
     const maxMessageBytes = SPARE_BYTES + (mqtt.settings().maximum_packet_size ?? limits.packet_size);
-    acceptWebSocket(upgrade, { maxMessageBytes, subprotocols: SUBPROTOCOLS }, (webSocket) => {
-      const transport = new BinaryTransport(webSocket);
-      const client = this.serve(socket, transport);
-      // A message is gathered out of sight until it is whole, and must count against the budget meanwhile.
-      socket.prependListener('data', ({ length }: Buffer) => (transport.gatheredBytes += length));
-      socket.on('data', () => {
-        if (!client.hasRoomForInput(transport.gatheredBytes) && transport.gatheredBytes > MAX_GOODBYE_BYTES)
-          socket.destroy();
-      });
-    });
+    acceptWebSocket(upgrade, { maxMessageBytes, subprotocols: SUBPROTOCOLS }, (webSocket) =>
+      this.serve(socket, new BinaryTransport(webSocket)),
+    );
   }
 }
 
 /** Closes the connection at a text message [MQTT-6.0.0-1]. */
 class BinaryTransport implements Transport {
   readonly address: string;
-  /** What has come since the last whole message. */
-  gatheredBytes = 0;
 
   constructor(private readonly inner: WebSocketTransport) {
     this.address = inner.address;
@@ -55,10 +44,10 @@ class BinaryTransport implements Transport {
   start(receiver: Receiver): void {
     this.inner.start({
       onBytes: (bytes, start, end) => {
-        this.gatheredBytes = 0;
         if (this.inner.receivedText) this.destroy();
         else receiver.onBytes(bytes, start, end);
       },
+      onGathering: (bytes) => receiver.onGathering?.(bytes),
       onClose: (error) => receiver.onClose(error),
     });
   }
