@@ -137,6 +137,16 @@ test('bare v1 frames, with no envelope: a device that has no HELLO gets plain co
   assert.equal(statusesOf(await results.first(2)), ['refused', 'written']);
 });
 
+test('a false length on bare bytes is given up though the device never falls silent', async () => {
+  const { gateway, up, peer } = await boiler('format = "forward"\nframing = "none"', { line: { bare: true } });
+  await peer.send({ ...publish('', 'zz', 6), length: 60_000 });
+  let sent = 0;
+  const talking = setInterval(() => void peer.send(publish('', `${sent++}`)), 200);
+  const readings = await up.first(10).finally(() => clearInterval(talking));
+  assert.equal(dataOf(readings).slice(0, 10), [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]);
+  assert.equal((await gateway.status()).devices[0].rejected, { 'bad-length': 1 });
+});
+
 test('commands are numbered, go one at a time, and are resent until confirmed, even across an unplug', async () => {
   const { gateway, device, peer, command, results } = await boiler();
   const run = await peer.greet('boiler');

@@ -116,12 +116,35 @@ test('bare frames on a serial line are found again after noise, a huge length an
   const got = collector();
   const reader = new StreamReader({ layout: 'v3', isNoisy: true, maxBytes: () => 1000 }, got);
   const good = hex(VECTORS.plain[0]);
-  const lying = (length) => encode({ ...publish('x', 'zz'), length });
+  const lying = (length) => encode({ ...publish('x', 'zz', 6), length });
   feed(reader, [Buffer.from('rst:0x1 ok'), good, lying(0x7f7f7f7f), good, lying(900), good]);
   assert.is(got.frames.length, 2);
   reader.giveUp();
   assert.equal(got.frames, Array(3).fill(MEANINGS.plain));
   assert.equal(got.rejected, ['noise', 'too-long', 'bad-length']);
+});
+
+test('a bare frame of JSON or CBOR swallows no other, whatever length it claims', () => {
+  for (const layout of ['v1', 'v2', 'v3']) {
+    const liars = [publish('x', '{"t":1}'), numbered(0, '21.5'), ...(layout === 'v1' ? [] : [MEANINGS.numbered])];
+    const after = Array(8).fill(MEANINGS.plain);
+    for (const liar of liars) {
+      for (let length = liar.body.length + 1; length < 100; length++) {
+        const got = collector();
+        const frames = [{ ...liar, length }, ...after].map((frame) => encode(frame, layout));
+        feed(new StreamReader({ layout, isNoisy: true, maxBytes: () => 1000 }, got), frames);
+        assert.equal([got.frames, got.rejected], [after, ['bad-length']], `${layout}, length ${length}`);
+      }
+    }
+  }
+});
+
+test('a bare frame with a true length is handed over, though its body is malformed or holds a frame', () => {
+  const frames = [numbered(0, '{"t":1}\0'), publish('', hex(VECTORS.plain[0]), 6), numbered(1, 'ON\0', { format: 7 })];
+  const got = collector();
+  const bytes = Buffer.concat(frames.map((frame) => encode(frame)));
+  feed(new StreamReader({ layout: 'v3', isNoisy: true, maxBytes: () => 1000 }, got), seeded(1).split(bytes, 1));
+  assert.equal([got.frames, got.rejected], [frames, []]);
 });
 
 test('a sample is taken for forward frames by one good frame, and never by noise', () => {

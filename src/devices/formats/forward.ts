@@ -27,6 +27,8 @@ import { PortWriter } from '../port-writer.ts';
 const MAX_BACKLOG_BYTES = 64 * 1024;
 /** A bare frame that stops short for this long had a false length. */
 const FRAME_PATIENCE_MS = 3000;
+/** A byte is at most 12 bits on the line. */
+const BYTE_BITS = 12;
 
 export const recognise: Recogniser = (sample, { layout }) => (countFrames(sample, layout) > 0 ? 'yes' : 'no');
 
@@ -46,6 +48,8 @@ class ForwardPort implements Decoder, Line {
   private readonly writer: PortWriter;
   private readonly encoded = new ByteBuilder();
   private patience: Timer | undefined;
+  /** When the bare frame that is not yet whole began to come. */
+  private begunMs = 0;
 
   constructor(private readonly host: DecoderHost) {
     const { layout, framing } = host.config;
@@ -64,11 +68,20 @@ class ForwardPort implements Decoder, Line {
 
   push(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
     const { reader } = this;
-    this.patience?.cancel();
     this.live?.session.stamp(arrivalMs);
     reader.push(bytes, start, end);
+    if (reader instanceof StreamReader) this.watchLength(reader, end - start, arrivalMs);
     this.live?.session.confirms.sync();
-    if (!(reader instanceof StreamReader && reader.isInsideFrame)) return;
+  }
+
+  /** A false length shows in time: the line falls silent inside the frame, or is idle for too much of it. */
+  private watchLength(reader: StreamReader, newBytes: number, arrivalMs: number): void {
+    const { baud } = this.host.config;
+    const lineMs = typeof baud === 'number' ? (1000 * BYTE_BITS * reader.waitingBytes) / baud : 0;
+    if (reader.waitingBytes <= newBytes) this.begunMs = arrivalMs;
+    else if (arrivalMs - this.begunMs > lineMs + FRAME_PATIENCE_MS && reader.doubt()) this.begunMs = arrivalMs;
+    this.patience?.cancel();
+    if (reader.waitingBytes === 0) return;
     this.patience = this.host.clock.after(FRAME_PATIENCE_MS, () => {
       reader.giveUp();
       this.live?.session.confirms.sync();

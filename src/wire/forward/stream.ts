@@ -1,5 +1,8 @@
 import { ByteBuilder } from '../../base/bytes.ts';
-import { Frame, type FrameHandler, isKnownType, type Layout, readHeader, TEXT } from './frame.ts';
+import { isMalformed, isPlausible, isText, swallowedAt } from './false-length.ts';
+import { Frame, type FrameHandler, isKnownType, type Layout, readHeader } from './frame.ts';
+
+const FALSE_LENGTH = 'a frame is shorter than it says';
 
 export interface StreamRules {
   readonly layout: Layout;
@@ -23,27 +26,46 @@ export class StreamReader {
     private readonly handler: FrameHandler,
   ) {}
 
-  get isInsideFrame(): boolean {
-    return this.waiting.length > 0;
+  /** How much has come of a frame that is not yet whole. */
+  get waitingBytes(): number {
+    return this.waiting.length;
   }
 
   push(bytes: Buffer, start: number, end: number): void {
     const { waiting } = this;
     if (waiting.length === 0) return waiting.append(bytes, this.split(bytes, start, end), end);
     waiting.append(bytes, start, end);
-    const rest = this.split(waiting.bytes, 0, waiting.length);
-    if (rest === waiting.length) return waiting.clear();
-    if (rest > 0) waiting.bytes.copyWithin(0, rest, waiting.length);
-    waiting.length -= rest;
+    this.splitWaiting(0);
+  }
+
+  /** For a frame that is overdue while bytes still come. Returns whether they hold another frame, and so it was skipped. */
+  doubt(): boolean {
+    const { frame, rules } = this;
+    const { bytes, length } = this.waiting;
+    const at = readHeader(rules.layout, bytes, 0, length, frame)
+      ? swallowedAt(rules.layout, frame, length, length)
+      : -1;
+    if (at < 0) return false;
+    this.lose('bad-length', FALSE_LENGTH);
+    this.splitWaiting(at);
+    return true;
   }
 
   /** The rest of the frame is not coming, so its length was false. Finds the frames that it had swallowed. */
   giveUp(): void {
     const { bytes, length } = this.waiting;
     for (let at = 0; at < length; at = this.split(bytes, at + 1, length)) {
-      this.lose('bad-length', 'a frame is shorter than it says');
+      this.lose('bad-length', FALSE_LENGTH);
     }
     this.waiting.clear();
+  }
+
+  private splitWaiting(from: number): void {
+    const { waiting } = this;
+    const rest = this.split(waiting.bytes, from, waiting.length);
+    if (rest === waiting.length) return waiting.clear();
+    if (rest > 0) waiting.bytes.copyWithin(0, rest, waiting.length);
+    waiting.length -= rest;
   }
 
   /** Hands over each whole frame, and returns where the rest starts. */
@@ -61,10 +83,13 @@ export class StreamReader {
       } else if (hasHeader && frame.end - at > rules.maxBytes()) {
         this.lose('too-long', `a frame of ${frame.end - at} bytes is over the limit of ${rules.maxBytes()}`);
         at++;
-      } else if (hasHeader && frame.end <= end) {
-        this.isLost = false;
-        at = frame.end;
-        this.handler.onFrame(frame);
+      } else if (hasHeader) {
+        const isSuspect = rules.isNoisy && isMalformed(frame, end);
+        const next = isSuspect ? swallowedAt(rules.layout, frame, end, end + rules.maxBytes()) : -1;
+        if (next < 0 && frame.end > end) break;
+        at = next < 0 ? frame.end : next;
+        if (next < 0) this.accept(frame);
+        else this.lose('bad-length', FALSE_LENGTH);
       } else {
         break;
       }
@@ -77,17 +102,13 @@ export class StreamReader {
     return this.rules.layout !== 'v3' || end - at < 2 || isText(bytes, at + 2, Math.min(end, at + 2 + bytes[at + 1]));
   }
 
+  private accept(frame: Frame): void {
+    this.isLost = false;
+    this.handler.onFrame(frame);
+  }
+
   private lose(reason: string, detail: string): void {
     if (!this.isLost) this.handler.reject(reason, detail);
     this.isLost = true;
   }
-}
-
-function isPlausible({ format, bytes, idStart, idEnd }: Frame): boolean {
-  return format <= TEXT && isText(bytes, idStart, idEnd);
-}
-
-function isText(bytes: Buffer, start: number, end: number): boolean {
-  for (let i = start; i < end; i++) if (bytes[i] < 0x20) return false;
-  return true;
 }
