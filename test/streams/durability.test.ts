@@ -158,6 +158,43 @@ test('the same test fails on a disk that only pretends to sync', async () => {
   assert.ok(outcomes.includes('failed'));
 });
 
+test('a stream whose declaration is damaged comes back with its settings, messages and channels', async () => {
+  for (const sparesFirst of [false, true]) {
+    let world = slowWorld(1);
+    const client = (await boot(world)).connect();
+    const admin = (cmd, more) => world.finish(client.admin(cmd, { topic, ...more }));
+    const catalog = () => world.disk.contents(world.disk.paths('streams/catalog')[0]);
+    await admin('declare-topic');
+    const firstBytes = catalog().length;
+    await admin('remove-topic');
+    await admin('declare-topic', { properties: { a: 1 } });
+    await admin('declare-channel', { channel: 'c' });
+    await admin('pause-topic');
+    await world.finish(client.produce(topic, ['kept']));
+    catalog().fill(0, sparesFirst ? firstBytes : 0);
+
+    world = world.kill();
+    const again = await boot(world);
+    const { state, properties, channels } = await world.finish(again.connect().admin('query-topic', { topic }));
+    assert.equal([state, properties, channels[0].pending], ['paused', { a: 1 }, 1]);
+    assert.equal([...(await again.contents(topic)).values()], ['kept']);
+  }
+});
+
+test('a damaged label restores nothing, and is written again while the catalog has its stream', async () => {
+  let world = slowWorld(1);
+  await world.finish((await boot(world)).connect().admin('declare-topic', { topic }));
+  const label = () => world.disk.contents(world.disk.paths('streams').find((path) => path.endsWith('/label')));
+  const intact = label().toString();
+  label().write('joss', intact.indexOf(topic));
+  await boot((world = world.kill()));
+  assert.is(label().toString(), intact);
+
+  label().write('joss', intact.indexOf(topic));
+  world.disk.contents(world.disk.paths('streams/catalog')[0]).fill(0);
+  assert.equal([...(await boot(world.kill())).hub.catalog.streams.keys()], ['journal']);
+});
+
 test('a disk that fails gets a produce and a declaration refused, not acknowledged', async () => {
   const world = slowWorld(1);
   const client = (await boot(world)).connect();

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import type { Clock } from '../../../base/clock.ts';
-import { type Logger, quote } from '../../../base/logger.ts';
-import type { Broker } from '../../../core/broker.ts';
-import type { Storage } from '../../../log/storage.ts';
+import { describeError } from '../../../base/errors.ts';
+import { quote } from '../../../base/logger.ts';
+import type { CoreContext } from '../../../core/context.ts';
 import type { Store } from '../../../log/store.ts';
-import type { Stream, StreamPolicy } from '../../../log/stream.ts';
+import type { StreamPolicy } from '../../../log/stream.ts';
 import { FORBIDDEN, NOT_FOUND, notStored, Rejection, UNAVAILABLE } from '../rejection.ts';
 import { STREAMS_FOLDER } from '../status.ts';
 import type { Calls } from './calls.ts';
+import { readLabel, writeLabel } from './label.ts';
 import { type Declaration, NamedStream } from './named-stream.ts';
 import { checkDeclarable, checkName, JOURNAL } from './names.ts';
 
@@ -17,12 +17,7 @@ const CATALOG = 'catalog';
 const REMOVED = '$removed';
 const MAX_REMOVED = 64;
 
-export interface CatalogContext {
-  readonly clock: Clock;
-  readonly logger: Logger;
-  readonly storage: Storage;
-  readonly broker: Broker;
-  readonly journal: Stream;
+export interface CatalogContext extends CoreContext {
   readonly calls: Calls;
 }
 
@@ -52,10 +47,8 @@ export class Catalog {
 
   static async open(context: CatalogContext): Promise<Catalog> {
     const catalog = new Catalog(context, await context.storage.openStore(`${STREAMS_FOLDER}/${CATALOG}`));
-    for (const [name, saved] of catalog.store.entries()) {
-      if (name !== JOURNAL && !Array.isArray(saved)) await catalog.openStream(name, saved);
-    }
     await catalog.sweep();
+    for (const [name, declaration] of catalog.declarations()) await catalog.openStream(name, declaration);
     return catalog;
   }
 
@@ -131,13 +124,16 @@ export class Catalog {
     const declaration = { ...named.declaration, ...changes };
     await this.save(named.name, declaration);
     named.declaration = declaration;
-    if (named.name !== JOURNAL) Object.assign(named.stream.policy, policyOf(declaration));
     for (const group of named.groups.values()) group.wake();
+    if (named.name === JOURNAL) return named;
+    Object.assign(named.stream.policy, policyOf(declaration));
+    await this.label(named.name, declaration);
     return named;
   }
 
   private async openStream(name: string, declaration: Declaration): Promise<NamedStream> {
     const { storage, broker, clock, calls } = this.context;
+    await this.label(name, declaration);
     const stream = await storage.openStream(
       `${STREAMS_FOLDER}/${declaration.folder}`,
       'streams',
@@ -147,6 +143,19 @@ export class Catalog {
     this.streams.set(name, named);
     this.captures.set(name, broker.capture(stream, [`${name}/#`]));
     return named;
+  }
+
+  /** The catalog has the declaration, so a disk that refuses the spare copy refuses nothing to the user. */
+  private async label(name: string, declaration: Declaration): Promise<void> {
+    const { storage, logger } = this.context;
+    await writeLabel(storage.context.disk, { name, declaration }).catch((error: unknown) =>
+      logger.warn(`storage: cannot label the folder of the stream ${quote(name)}: ${describeError(error)}`, 'label'),
+    );
+  }
+
+  private declarations(): Map<string, Declaration> {
+    const entries = [...this.store.entries()].filter(([name]) => name !== JOURNAL && name !== REMOVED);
+    return new Map(entries as [string, Declaration][]);
   }
 
   private async save(key: string, value: Declaration | string[]): Promise<void> {
@@ -162,17 +171,30 @@ export class Catalog {
     return (this.store.get(REMOVED) as string[] | undefined) ?? [];
   }
 
-  /** A folder that nothing accounts for is left alone: its declaration may be all that was damaged. */
+  /** Sees to each folder that no declaration names: its stream was removed, or its declaration was damaged. */
   private async sweep(): Promise<void> {
     const { storage, logger } = this.context;
     const { disk } = storage.context;
-    const inUse = new Set([CATALOG, ...[...this.streams.values()].map(({ declaration }) => declaration.folder)]);
-    for (const { name } of await disk.list(STREAMS_FOLDER)) {
-      const path = `${STREAMS_FOLDER}/${name}`;
-      if (inUse.has(name)) continue;
+    const folders = (await disk.list(STREAMS_FOLDER)).map(({ name }) => name);
+    const inUse = new Set([CATALOG, ...[...this.declarations().values()].map(({ folder }) => folder)]);
+    for (const folder of folders.filter((name) => !inUse.has(name))) {
+      const path = `${STREAMS_FOLDER}/${folder}`;
       // On a disk that refuses, it costs only space until the next start.
-      if (this.removedFolders().includes(name)) await disk.remove(path).catch(() => {});
-      else logger.warn(`storage: ${path} belongs to no declared stream. Delete it to get its space back.`);
+      if (this.removedFolders().includes(folder)) await disk.remove(path).catch(() => {});
+      else if (!(await this.restore(folder, folders)))
+        logger.warn(`storage: ${path} belongs to no declared stream. Delete it to get its space back.`);
     }
+  }
+
+  /** Declares a folder's stream again from its label, and returns whether it could. */
+  private async restore(folder: string, folders: string[]): Promise<boolean> {
+    const label = await readLabel(this.context.storage.context.disk, folder);
+    if (label === undefined) return false;
+    // Damage can also bring back the declaration of an earlier stream of that name, whose folder is gone.
+    const rival = this.declarations().get(label.name);
+    if (rival !== undefined && folders.includes(rival.folder)) return false;
+    if (!this.store.update(label.name, { ...label.declaration, folder })) return false;
+    this.context.logger.warn(`storage: the catalog had lost the stream ${quote(label.name)}, which is restored`);
+    return true;
   }
 }
