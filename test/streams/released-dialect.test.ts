@@ -1,8 +1,9 @@
 import { appendFileSync, readFileSync } from 'node:fs';
 import { connect } from 'node:tls';
 import * as assert from 'uvu/assert';
+import { authTable } from '../support/access.ts';
 import { makeCertificates } from '../support/certificates.ts';
-import { cleanUp, test } from '../support/suite.ts';
+import { cleanUp, tempFolder, test } from '../support/suite.ts';
 import { boundary, startZbus, zbusOver } from '../support/zbus.ts';
 
 const topic = 'jobs';
@@ -103,6 +104,27 @@ test("track_sub is answered with the server's address and topics, and again when
   );
   assert.ok(after.json.infoVersion > before.json.infoVersion);
   assert.equal((await client.must('tracker')).json.serverAddress, (await client.must('query')).json.serverAddress);
+});
+
+test('a tracker that has logged in keeps one idle connection open, and gives it no rights', async () => {
+  const folder = tempFolder();
+  const config = `[limits]\nlogin_timeout = "300ms"\n${authTable(folder, { ann: 'pw' })}`;
+  const gateway = await startZbus({ folder, config, keys });
+  const aTimeout = async () => (await gateway.connect()).closed();
+  const tracker = await gateway.connect({ token: 'ann:pw' });
+  await tracker.must('track_sub');
+  const producer = await gateway.connect();
+  await aTimeout();
+  producer.send('heartbeat');
+  for (let turn = 0; turn < 2; turn++) await aTimeout();
+  assert.is((await producer.ask('query')).status, 403);
+  await producer.must('declare', { topic, token: 'ann:pw' });
+
+  producer.close();
+  const next = await gateway.connect();
+  await aTimeout();
+  tracker.close();
+  await next.closed();
 });
 
 test('ssl gives the certificate, and never a key that is in the same file', async () => {

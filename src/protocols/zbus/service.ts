@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { Socket } from 'node:net';
+import { every } from '../../base/clock.ts';
 import { Connection, type Transport } from '../../platform/connection.ts';
 import { inMessages } from '../../platform/message-transport.ts';
 import { showAddress } from '../../platform/server.ts';
@@ -44,8 +45,25 @@ function localAddress({ localAddress, localPort = 0 }: Socket): string {
 export function serveZbus(context: ListenerContext, hub: Hub): Service {
   const { config, clock, limits, network } = context;
   const dialect = config.dialect === '0.11' ? RELEASED_DIALECT : NATIVE_DIALECT;
-  const sessions = new Set<Session>();
+  /** `companion` is the connection that a session excuses from logging in. */
+  const sessions = new Map<Session, { socket: Socket; companion?: Socket }>();
   let isStopped = false;
+
+  /**
+   * A released client logs in on its tracker connection, and then opens another, which has nothing to say until its first
+   * message. So each tracker connection excuses one from the same address. That gives it time, and no rights.
+   */
+  function isExcused(socket: Socket): boolean {
+    if (needsNoLogin(doorOf(context, socket))) return true;
+    const trackers = [...sessions].flatMap(([session, entry]) =>
+      hub.catalog.watchers.has(session) && entry.socket.remoteAddress === socket.remoteAddress ? entry : [],
+    );
+    const tracker =
+      trackers.find(({ companion }) => companion === socket) ??
+      trackers.find(({ companion }) => companion?.destroyed ?? true);
+    if (tracker !== undefined) tracker.companion = socket;
+    return tracker !== undefined;
+  }
 
   function start(socket: Socket, transport: Transport, deadlineMs: number, host?: string): void {
     if (isStopped) return transport.destroy();
@@ -54,8 +72,9 @@ export function serveZbus(context: ListenerContext, hub: Hub): Service {
       door: doorOf(context, socket),
       serverAddress: host ?? localAddress(socket),
       deadlineMs,
+      isExcused: () => isExcused(socket),
     });
-    sessions.add(session);
+    sessions.set(session, { socket });
     session.cleanUps.add(() => sessions.delete(session));
   }
 
@@ -76,23 +95,23 @@ export function serveZbus(context: ListenerContext, hub: Hub): Service {
 
   return {
     accept(socket) {
-      const door = doorOf(context, socket);
-      const deadlineMs = clock.monotonicMs() + limits.login_timeout;
-      const timer = clock.after(limits.login_timeout, () => {
-        if (!needsNoLogin(door) || hasSpoken) socket.destroy();
-      });
+      let deadlineMs = clock.monotonicMs() + limits.login_timeout;
       let hasSpoken = false;
+      const timer = every(clock, limits.login_timeout, () => {
+        if (hasSpoken || !isExcused(socket)) return void socket.destroy();
+        // Its first request may come just before the next look, and needs time for its login.
+        deadlineMs = clock.monotonicMs() + 2 * limits.login_timeout;
+      });
       socket.once('data', () => (hasSpoken = true)).once('close', () => timer.cancel());
       sniff(socket, (isWebSocket) => {
         timer.cancel();
         if (isWebSocket) return speakHttp(socket);
-        const fromNowMs = clock.monotonicMs() + limits.login_timeout;
-        start(socket, new SocketTransport(socket), needsNoLogin(door) ? fromNowMs : deadlineMs);
+        start(socket, new SocketTransport(socket), deadlineMs);
       });
     },
     stop() {
       isStopped = true;
-      for (const session of sessions) session.close();
+      for (const session of sessions.keys()) session.close();
     },
   };
 }

@@ -10,7 +10,7 @@ import type { ListenerContext } from '../listener.ts';
 import type { Subscriber } from './consume.ts';
 import { type Frame, type FrameHandler, FrameReader, type Headers, writeFrame } from './frames.ts';
 import type { Hub } from './hub.ts';
-import { Logins, needsNoLogin } from './logins.ts';
+import { Logins } from './logins.ts';
 import { Producer } from './produce.ts';
 import { BAD_REQUEST, FORBIDDEN, NOT_FOUND, Rejection, UNAVAILABLE } from './rejection.ts';
 import { type Handler, Request } from './request.ts';
@@ -30,6 +30,8 @@ export interface Arrival {
   readonly serverAddress: string;
   /** The monotonic time by which it must have logged in. */
   readonly deadlineMs: number;
+  /** Whether it may go on past the deadline with no login, for now. */
+  isExcused(): boolean;
 }
 
 function browserProblem({ headers }: Frame, rules: WebRules): string | undefined {
@@ -51,7 +53,7 @@ export class Session implements Receiver, FrameHandler {
 
   private readonly reader: FrameReader;
   private readonly logins: Logins;
-  private readonly loginTimer: Timer;
+  private loginTimer: Timer;
   /** What came in behind a request that is being waited for. While there is any, no more is read. */
   private readonly backlog = new Queue<Frame>();
   private isBusy = false;
@@ -73,10 +75,7 @@ export class Session implements Receiver, FrameHandler {
       deliver: () => {},
       onRevoked: () => this.close('its password has changed'),
     });
-    this.loginTimer = clock.after(deadlineMs - clock.monotonicMs(), () => {
-      if (!this.logins.hasAny && (!needsNoLogin(door) || this.reader.isMidFrame))
-        this.close('it did not log in in time');
-    });
+    this.loginTimer = clock.after(deadlineMs - clock.monotonicMs(), () => this.checkLogin());
     connection.start(this);
   }
 
@@ -128,6 +127,13 @@ export class Session implements Receiver, FrameHandler {
     this.backlog.clear();
     connection.close();
     this.release();
+  }
+
+  private checkLogin(): void {
+    const { clock, limits } = this.context;
+    if (this.logins.hasAny) return;
+    if (this.reader.isMidFrame || !this.arrival.isExcused()) return this.close('it did not log in in time');
+    this.loginTimer = clock.after(limits.login_timeout, () => this.checkLogin());
   }
 
   private proceed(): void {
