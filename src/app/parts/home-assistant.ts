@@ -1,30 +1,31 @@
 import type { Audience } from '../../dashboard/home-assistant/announcement.ts';
 import type { Discovery } from '../../dashboard/home-assistant/discovery.ts';
-import { carriesUnchanged, homeAssistantWarnings } from '../../dashboard/home-assistant/fit.ts';
 import type { GatewayView, Part } from '../part.ts';
 import type { Services } from '../services.ts';
 import type { HomeAssistantLink, UpstreamsPart } from './upstreams.ts';
 
 export function homeAssistantPart(services: Services, gateway: GatewayView, upstreams: UpstreamsPart): Part {
   let discovery: Discovery | undefined;
+  let fit: typeof import('../../dashboard/home-assistant/fit.ts') | undefined;
   const stop = async (): Promise<void> => {
     discovery?.stop();
     discovery = undefined;
   };
   const audienceOf = (link: HomeAssistantLink): Audience => {
     const config = gateway.config.upstream.find(({ name }) => name === link.name);
-    const carries = (topic: string): boolean => config !== undefined && carriesUnchanged(config, topic);
+    const carries = (topic: string): boolean => config !== undefined && fit?.carriesUnchanged(config, topic) === true;
     return { ...link, carries, isBatched: config?.batch !== undefined };
   };
   upstreams.onHomeAssistant((link) => discovery?.announceAll(audienceOf(link)));
   return {
     apply: async ({ homeassistant, upstream }) => {
       if (!homeassistant && !upstream.some((one) => one.homeassistant)) return stop();
+      fit = await import('../../dashboard/home-assistant/fit.ts');
       const { Discovery } = await import('../../dashboard/home-assistant/discovery.ts');
       discovery ??= new Discovery(services, () => upstreams.homeAssistantLinks().map(audienceOf));
       discovery.setLocal(homeassistant);
     },
-    warnings: () => gateway.config.upstream.flatMap((upstream) => [...homeAssistantWarnings(upstream)]),
+    warnings: () => gateway.config.upstream.flatMap((upstream) => [...(fit?.homeAssistantWarnings(upstream) ?? [])]),
     stop,
   };
 }
