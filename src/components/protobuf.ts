@@ -3,6 +3,7 @@ import { decimalLength, writeDecimal } from '../base/decimal.ts';
 import type { Limits } from '../base/limits.ts';
 import { quote } from '../base/logger.ts';
 import type { Topic } from '../base/topic.ts';
+import { Copier } from './copier.ts';
 import {
   BYTES,
   bytesField,
@@ -79,6 +80,7 @@ export class ProtobufSerializer implements Serializer {
   private hasPid = false;
   private readonly fields = new FieldReader(NO_BYTES);
   private readonly meta = new FieldReader(NO_BYTES);
+  private readonly payloadCopier = new Copier();
 
   constructor(private readonly limits: Limits) {}
 
@@ -107,7 +109,7 @@ export class ProtobufSerializer implements Serializer {
     at = copyBytes(stream, 0, stream.length, bytes, writeVarint(stream.length, bytes, at + 1));
     bytes[at] = CONTENTS;
     at = writeVarint(size, bytes, at + 1);
-    sink.length = copyBytes(payload.bytes, payload.start, payload.end, bytes, at);
+    sink.length = this.payloadCopier.copy(payload.bytes, payload.start, payload.end, bytes, at);
   }
 
   writeHeartbeat(sink: ByteSink): void {
@@ -145,7 +147,7 @@ export class ProtobufSerializer implements Serializer {
       throw new Garbage(`gives a length of ${length} bytes, far more than limits.packet_size`);
     }
     // Stray text reads as a length that is never made up. Its second byte gives it away.
-    const first = length === 0 ? 0 : bytes.at(fields.at);
+    const first = length === 0 ? 0 : fields.at < bytes.length ? bytes[fields.at] : undefined;
     if (first !== undefined && (this.hasPid ? first !== META && first !== CONTENTS : first !== PID)) {
       throw new Garbage(`is not a length and a ${this.hasPid ? 'ShellMsgProto' : 'Pid'}`);
     }

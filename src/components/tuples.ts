@@ -1,10 +1,11 @@
-import { copyBytes, NO_BYTES } from '../base/bytes.ts';
+import { NO_BYTES } from '../base/bytes.ts';
 import { EnvelopeRenderer } from '../base/envelope.ts';
 import type { Message } from '../base/message.ts';
 import { Topic } from '../base/topic.ts';
 import type { Channel } from '../log/channel.ts';
 import { type ComponentConfig, ORIGIN_PREFIX } from './config.ts';
 import type { ComponentContext } from './context.ts';
+import { Copier } from './copier.ts';
 import type { Output } from './output.ts';
 import { addressOf, noteOf, type SetAside } from './set-aside.ts';
 
@@ -44,6 +45,7 @@ export class Tuples {
   private bytes = 0;
   private slab = NO_BYTES;
   private slabLength = 0;
+  private readonly copier = new Copier();
   private readonly envelopes = new EnvelopeRenderer();
   /** The tickets of tuples that were acknowledged or set aside, and wait for a sync. */
   private acknowledged: number[] = [];
@@ -152,7 +154,7 @@ export class Tuples {
       this.slabLength = 0;
     }
     const at = this.slabLength;
-    this.slabLength = copyBytes(bytes, start, end, this.slab, at);
+    this.slabLength = this.copier.copy(bytes, start, end, this.slab, at);
     this.count++;
     this.bytes += end - start;
     const topic = message.topic.name === this.address ? new Topic(noteOf(message).topic) : message.topic;
