@@ -1,10 +1,11 @@
 // A bolt that emits each payload again and acknowledges it, in either serializer, as cheaply as each allows. After COUNT
-// tuples it says on stderr how many seconds they took.
+// tuples it says on stderr how many it did a second. The first third are left out: V8 is still compiling both ends then.
 //
 //   node component-echo.mjs protobuf|json COUNT
 import { fileURLToPath } from 'node:url';
 
 const END = '\nend\n';
+const viewOf = ({ buffer, byteOffset, length }) => new DataView(buffer, byteOffset, length);
 
 /** Each takes the bytes that have come, and returns how many it used, the answers, and how many tuples there were. */
 export const ECHOES = {
@@ -41,29 +42,34 @@ export const ECHOES = {
       for (; value >= 0x80; value >>= 7) out[length++] = value | 0x80;
       out[length++] = value;
     };
+    const [input, output] = [viewOf(bytes), viewOf(out)];
     const put = (source, start, end) => {
-      if (end - start > 96) length += source.copy(out, length, start, end);
-      else for (let i = start; i < end; i++) out[length++] = source[i];
+      let to = length;
+      length += end - start;
+      if (end - start > 256) return void bytes.copy(out, to, start, end);
+      for (; start + 4 <= end; start += 4, to += 4) output.setInt32(to, source.getInt32(start, true), true);
+      while (start < end) output.setUint8(to++, source.getUint8(start++));
     };
     /** A ShellMsgProto, short of its contents. `head` is its command, and the tag of the id. */
     const writeCommand = (head, idStart, idEnd, contentsBytes) => {
-      write(2 + head.length + idEnd - idStart + contentsBytes);
+      write(2 + head.byteLength + idEnd - idStart + contentsBytes);
       write(0x0a);
-      write(head.length + idEnd - idStart);
-      put(head, 0, head.length);
-      put(bytes, idStart, idEnd);
+      write(head.byteLength + idEnd - idStart);
+      put(head, 0, head.byteLength);
+      put(input, idStart, idEnd);
     };
     for (let size = read(); at + size <= bytes.length; size = read()) {
       used = at + size;
       // The meta comes first, and starts with the id. All that follows it is contents.
       at++;
       const metaEnd = read() + at;
-      const [idStart, idEnd] = [at + 1, at + 2 + bytes[at + 1]];
-      if (isFirst) put(PID, 0, PID.length);
+      const idStart = at + 1;
+      const idEnd = at + 2 + bytes[at + 1];
+      if (isFirst) put(PID, 0, PID.byteLength);
       else if (metaEnd === used) writeCommand(SYNC, 0, 0, 0);
       else {
         writeCommand(EMIT, idStart, idEnd, used - metaEnd);
-        put(bytes, metaEnd, used);
+        put(input, metaEnd, used);
         writeCommand(ACK, idStart, idEnd, 0);
         count++;
       }
@@ -73,13 +79,13 @@ export const ECHOES = {
   },
 };
 
-const [EMIT, ACK, SYNC] = ['\n\x04emit\x1a', '\n\x03ack\x12', '\n\x04sync'].map((head) => Buffer.from(head));
+const [EMIT, ACK, SYNC] = ['\n\x04emit\x1a', '\n\x03ack\x12', '\n\x04sync'].map((head) => viewOf(Buffer.from(head)));
 /** The gateway does not go by the number. */
-const PID = Buffer.of(2, 8, 1);
+const PID = viewOf(Buffer.of(2, 8, 1));
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   const [serializer, total] = process.argv.slice(2);
-  let [rest, isFirst, seen, startMs] = [Buffer.alloc(0), true, 0, undefined];
+  let [rest, isFirst, seen, warm] = [Buffer.alloc(0), true, 0, undefined];
   process.stdin.on('data', (chunk) => {
     const bytes = rest.length > 0 ? Buffer.concat([rest, chunk]) : chunk;
     const [used, answers, count] = ECHOES[serializer](bytes, isFirst);
@@ -87,7 +93,8 @@ if (process.argv[1] === fileURLToPath(import.meta.url)) {
     isFirst &&= used === 0;
     process.stdout.write(answers);
     if (count === 0) return;
-    startMs ??= performance.now();
-    if ((seen += count) === Number(total)) console.error(`took ${(performance.now() - startMs) / 1000} s`);
+    seen += count;
+    if (seen >= total / 3) warm ??= { seen, ms: performance.now() };
+    if (seen === Number(total)) console.error(`rate ${(1000 * (seen - warm.seen)) / (performance.now() - warm.ms)} /s`);
   });
 }

@@ -89,11 +89,11 @@ async function measureGateway(run, name, payloads, total) {
 
   ferrule(run, config([process.execPath, `${HERE}/component-echo.mjs`, name, `${total}`]));
   gateway.kill('SIGHUP');
-  const [, seconds] = await until('the bolt', () => /took (\S+) s/.exec(gateway.errors));
+  const [, rate] = await until('the bolt', () => /rate (\S+) \/s/.exec(gateway.errors));
   const { delivered, emitted } = await until('the acks', () => bolt().then((status) => status.pending === 0 && status));
   if (delivered !== total || emitted !== total)
     throw new Error(`of ${total}, ${delivered} done and ${emitted} emitted`);
-  return { rate: total / Number(seconds) };
+  return { rate: Number(rate) };
 }
 
 ensureNodeModules();
@@ -108,8 +108,8 @@ const rows = [];
 for (const [label, measure] of [
   [`Serializer alone, ${sizeOf(small)}-byte readings`, alone(small)],
   [`Serializer alone, ${sizeOf(large)}-byte readings`, alone(large)],
-  [`Journal, gateway and an echo bolt, ${sizeOf(small)}-byte readings`, whole(small, 1200)],
-  [`Journal, gateway and an echo bolt, ${sizeOf(large)}-byte readings`, whole(large, 300)],
+  [`Journal, gateway and an echo bolt, ${sizeOf(small)}-byte readings`, whole(small, 2400)],
+  [`Journal, gateway and an echo bolt, ${sizeOf(large)}-byte readings`, whole(large, 600)],
 ]) {
   const { protobuf, JSON: json } = await compare(label, SERIALIZERS, RUNS, measure);
   rows.push([label, protobuf.show('rate'), json.show('rate'), protobuf.median('rate') / json.median('rate')]);
@@ -121,4 +121,6 @@ printTable(
 );
 printTargets('Components: targets', [
   ['Protobuf serializer ÷ JSON serializer, small readings', rows[0].at(-1), '≥', 3],
+  ['Protobuf ÷ JSON through the gateway, small readings', rows[2].at(-1), '≥', 3],
+  ['Protobuf ÷ JSON through the gateway, large readings', rows[3].at(-1), '≥', 3],
 ]);
