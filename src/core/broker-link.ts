@@ -74,7 +74,11 @@ export class BrokerLink implements RoutedLink {
   }
 
   *retained(filter: string): Iterable<Message> {
-    for (const message of this.hub.retained.matching(filter)) if (this.mayRead(message.topic.name)) yield message;
+    const { retained } = this.hub;
+    for (const message of retained.matching(filter)) {
+      const topic = message.topic.name;
+      if (this.mayRead(topic) && !retained.withholds(topic, this.subscriptions.get(filter))) yield message;
+    }
   }
 
   mayRead(topic: string): boolean {

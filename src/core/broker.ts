@@ -58,9 +58,7 @@ export class Broker implements Hub {
     retained: Store<SavedRetained>,
   ) {
     this.retained = new Retained(clock, retained);
-    this.held = new HeldMessages(clock, storage, ({ from, message, recipients }) =>
-      this.show(from, message, recipients),
-    );
+    this.held = new HeldMessages(clock, storage, (delivery) => this.release(delivery));
   }
 
   get access(): Access {
@@ -153,6 +151,17 @@ export class Broker implements Hub {
 
   private retain(from: BrokerLink, message: Message): void {
     this.retained.keep(this.storedEnvelopes.render(message), !isPassing(from, message));
+    if (!message.exactlyOnce || message.start === message.end) return;
+    const recipients = this.retained.withhold(message.topic.name);
+    this.held.add({ from, message: message.copy(), recipients, isForLatecomers: true });
+  }
+
+  private release({ from, message, recipients, isForLatecomers = false }: Delivery): void {
+    if (isForLatecomers) {
+      if (!this.retained.reveal(message.topic.name, recipients) || recipients.length === 0) return;
+      this.queues?.add(from, this.storedEnvelopes.render(message), recipients, undefined);
+    }
+    this.show(from, message, recipients);
   }
 
   /** Hands a message that has been accepted to its subscribers. */

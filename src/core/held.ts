@@ -14,6 +14,8 @@ export interface Delivery {
   readonly from: BrokerLink;
   readonly message: Message;
   readonly recipients: readonly Recipient[];
+  /** It is a retained message, for the subscriptions that were made while it waited. */
+  readonly isForLatecomers?: boolean;
 }
 
 const sizeOf = ({ message }: Delivery): number =>

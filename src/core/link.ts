@@ -67,7 +67,10 @@ export interface Link {
   /** Returns whether there was such a subscription. */
   unsubscribe(filter: string): boolean;
 
-  /** The retained messages that match and that the link may read. Each is valid until the next is taken. */
+  /**
+   * The retained messages that match and that the link may read. Each is valid until the next is taken. One that waits for
+   * its sync is left out, and delivered after it if the link has subscribed to `filter`.
+   */
   retained(filter: string): Iterable<Message>;
 
   /** For records that are read back from a stream, and for what is allowed without being published. */

@@ -2,6 +2,7 @@ import { ownedCopy } from '../base/bytes.ts';
 import type { Clock } from '../base/clock.ts';
 import { Message, NEVER_EXPIRES, type QoS } from '../base/message.ts';
 import type { Store } from '../log/store.ts';
+import type { Recipient } from './routes.ts';
 import { TopicIndex } from './topic-index.ts';
 
 const SWEEP_INTERVAL_MS = 10_000;
@@ -25,6 +26,8 @@ export class Retained {
   /** Built for the first wildcard that is asked about, so that the start does not wait for it. */
   private index: TopicIndex | undefined;
   private nextSweepMs = 0;
+  /** The topics whose message nobody may see until it is synced, with the subscriptions that have asked for it meanwhile. */
+  private readonly withheld = new Map<string, Recipient[]>();
 
   constructor(
     private readonly clock: Clock,
@@ -51,6 +54,7 @@ export class Retained {
     const topic = message.topic.name;
     const payload = ownedCopy(message.bytes, message.start, message.end);
     if (payload.length === 0) return this.forget(topic);
+    this.withheld.delete(topic);
     (stored ? this.volatile : this.store).delete(topic);
     this.index?.add(topic);
     const properties = ownedCopy(message.properties);
@@ -59,8 +63,31 @@ export class Retained {
     else this.volatile.set(topic, saved);
   }
 
+  /** Hides the message just kept until `reveal` is given the list that this returns, which gathers those who ask for it. */
+  withhold(topic: string): readonly Recipient[] {
+    const latecomers: Recipient[] = [];
+    this.withheld.set(topic, latecomers);
+    return latecomers;
+  }
+
+  /** Returns false if the message has been replaced since: the latecomers were then sent the newer one. */
+  reveal(topic: string, latecomers: readonly Recipient[]): boolean {
+    return this.withheld.get(topic) === latecomers && this.withheld.delete(topic);
+  }
+
+  /** Whether the topic's message is withheld. If so, `subscription` is sent it when it is revealed. */
+  withholds(topic: string, subscription: Recipient | undefined): boolean {
+    const latecomers = this.withheld.get(topic);
+    if (latecomers === undefined || subscription === undefined) return latecomers !== undefined;
+    const { link, filter } = subscription;
+    const stale = latecomers.findIndex((one) => !one.link.isOpen || (one.link === link && one.filter === filter));
+    latecomers[stale < 0 ? latecomers.length : stale] = subscription.forRetained();
+    return true;
+  }
+
   /** Clears a topic, and tells nobody. */
   forget(topic: string): void {
+    this.withheld.delete(topic);
     this.volatile.delete(topic);
     this.store.delete(topic);
     this.index?.delete(topic);

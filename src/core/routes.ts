@@ -33,6 +33,11 @@ export class Recipient implements Subscription {
     this.sessionKey = link.endpoint.sessionKey;
     this.forOwn = this.noLocal ? undefined : this;
   }
+
+  /** The same, for a retained message that it is due as a new subscription: that has its flag set [MQTT-3.3.1-9]. */
+  forRetained(): Recipient {
+    return new Recipient(this.link, this.filter, { qos: this.qos, retainAsPublished: true }, this.identifiers);
+  }
 }
 
 /** The highest QoS [MQTT-3.3.4-2] and every identifier [MQTT-3.3.4-4] of some subscriptions of one link. */

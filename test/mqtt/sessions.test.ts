@@ -2,6 +2,7 @@ import * as assert from 'uvu/assert';
 import { simulatedBroker } from '../support/broker.ts';
 import { simulatedStorage } from '../support/storage.ts';
 import { test } from '../support/suite.ts';
+import { pick } from './pair.ts';
 
 const numbers = (from, to) => Array.from({ length: to - from }, (_, i) => `${from + i}`);
 const SMALL_QUOTA = { quotaBytes: 4 * 2 ** 20 };
@@ -342,6 +343,21 @@ test('the stores compact themselves', async () => {
   const back = await world.resume('c');
   await back.subscribe('r');
   assert.equal([back.connack.sessionPresent, (await back.next()).text.trim()], [true, '399']);
+});
+
+test('a retained QoS 2 message reaches new subscribers only after its sync, unless it is replaced by then', async () => {
+  const { connect, resume, disk, clock } = await simulatedBroker();
+  const [publisher, other, ...late] = [await connect('p'), await connect('o'), await connect('a'), await resume('b')];
+  const release = disk.stall();
+  for (const topic of ['r/kept', 'r/replaced']) publisher.publish(topic, 'once', { qos: 2, retain: true });
+  for (const client of late) await client.subscribe('r/+', { qos: 1 });
+  other.publish('r/replaced', 'newer', { retain: true });
+  for (const client of late) assert.equal(await client.texts(), ['newer']);
+  release();
+  await clock.advance(100);
+  for (const client of late) assert.equal(pick(await client.take(), 'topic', 'retain', 'qos'), [['r/kept', true, 1]]);
+  await other.subscribe('r/+');
+  assert.equal(await other.texts(), ['once', 'newer']);
 });
 
 test.run();
