@@ -41,6 +41,12 @@ For example: ferrule stream read --device boiler --from "yesterday 22:00" --to 0
 
 const TARGET = ['STREAM', '[CHANNEL]'];
 
+/** An unset shell variable must not turn an action on a channel into one on another, or on the whole stream. */
+function targetOf(positionals: string[]): string[] {
+  if (positionals[1] === '') throw new UserError('CHANNEL is empty', BAD_USAGE);
+  return positionals;
+}
+
 function print(value: unknown): number {
   console.log(printable(JSON.stringify(value)));
   return 0;
@@ -86,7 +92,7 @@ async function declare(args: string[]): Promise<number> {
     owner: TEXT,
   };
   const { values, positionals } = parseArguments(args, { ...LOCATION_FLAGS, ...ofChannel, rpc: FLAG }, TARGET);
-  const [topic, channel] = positionals;
+  const [topic, channel] = targetOf(positionals);
   const isChannel = positionals.length > 1;
   const misplaced = (isChannel ? ['rpc'] : Object.keys(ofChannel)).find((name) => name in values);
   if (misplaced !== undefined)
@@ -101,9 +107,7 @@ async function declare(args: string[]): Promise<number> {
 function onEither(ofStream: string, ofChannel: string): (args: string[]) => Promise<number> {
   return async (args) => {
     const { values, positionals } = parseArguments(args, LOCATION_FLAGS, TARGET);
-    const [topic, channel] = positionals;
-    // An unset shell variable must not turn an action on a channel into one on another, or on the whole stream.
-    if (channel === '') throw new UserError('CHANNEL is empty', BAD_USAGE);
+    const [topic, channel] = targetOf(positionals);
     const isChannel = positionals.length > 1;
     const result = await askStreams(values, isChannel ? ofChannel : ofStream, { topic, channel });
     if (result === false)
@@ -118,7 +122,7 @@ async function seek(args: string[]): Promise<number> {
     { ...LOCATION_FLAGS, time: TEXT, offset: TEXT, end: FLAG },
     TARGET,
   );
-  const [topic, channel] = positionals;
+  const [topic, channel] = targetOf(positionals);
   const chosen = Object.entries({ time: 'set-to-time', offset: 'set-to-offset', end: 'skip-to-end' }).filter(
     ([name]) => name in values,
   );
@@ -142,7 +146,7 @@ async function put(args: string[]): Promise<number> {
 
 async function get(args: string[]): Promise<number> {
   const { values, positionals } = parseArguments(args, { ...LOCATION_FLAGS, timeout: TEXT }, TARGET);
-  const [topic, channel] = positionals;
+  const [topic, channel] = targetOf(positionals);
   const entry = (await askStreams(values, 'get', { topic, channel, timeout: values.timeout })) as Entry | null;
   if (entry === null) throw new UserError('no message came');
   console.log(jsonLine(entry));

@@ -110,6 +110,8 @@ test('a mistake in the command is named, with exit code 2', async () => {
     [['read', '--from', 'last night'], '--from is "last night", but must be a time'],
     [['read', '--from', '1h', '--to', '2h'], 'is before --from'],
     [['remove', 'jobs', ''], 'CHANNEL is empty'],
+    [['seek', 'jobs', '', '--end'], 'CHANNEL is empty'],
+    [['get', 'jobs', ''], 'CHANNEL is empty'],
   ]) {
     const { code, stderr } = await ferrule(['stream'].concat(words));
     assert.is(code, 2);
