@@ -47,6 +47,8 @@ test('curl alone declares, puts, gets, queries and removes', async () => {
   assert.match(await curl('/query-channel/?topic=jobs&channel=c'), '"position":2,"pending":0,"delivered":1');
   assert.match(await curl('/query-topic/?topic=jobs'), '"depth":2');
   assert.match(await curl('/trace/?topic=jobs&msgid=m'), '"body":"hé 1"');
+  await curl('/put/?body=%ff%00%2B%&topic=jobs');
+  assert.match(await curl('/trace/?topic=jobs&offset=2'), `"body":"${btoa('\xff\0+%')}"`);
   assert.is(await curl('/remove-channel/?topic=jobs&channel=c'), '200 true');
   assert.is(await curl('/remove-topic/?topic=jobs'), '200 true');
   assert.match(await curl('/get/?topic=jobs'), '404 there is no stream "jobs"');

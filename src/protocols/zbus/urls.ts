@@ -49,9 +49,18 @@ class Getter extends Subscriber {
   }
 }
 
+/** The bytes of `body` in a URL. `URLSearchParams` would replace those that are not UTF-8. */
+function bodyIn(url: string): Buffer | undefined {
+  const encoded = [...url.replace(/^[^?]*\??/, '&').matchAll(/&body=([^&]*)/gi)].at(-1)?.[1];
+  if (encoded === undefined) return undefined;
+  const parts = encoded.replaceAll('+', ' ').split(/%([\da-f]{2})/i);
+  return Buffer.concat(parts.map((part, index) => Buffer.from(part, index % 2 === 0 ? 'utf8' : 'hex')));
+}
+
 function put(request: Request): void {
   const text = request.fields.text('body');
-  request.session.producer.produce(request, text === undefined ? undefined : { body: Buffer.from(text) });
+  const content = text === undefined ? undefined : { body: bodyIn(request.frame.url) ?? Buffer.from(text) };
+  request.session.producer.produce(request, content);
 }
 
 function get(request: Request): void {
