@@ -1,5 +1,5 @@
 /** Who else has a serial port, as far as /proc tells without opening it. */
-import { existsSync, readdirSync, readlinkSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readlinkSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import { readFact } from './facts.ts';
 
@@ -7,6 +7,11 @@ export class PortBusyError extends Error {
   constructor(readonly holder: string) {
     super(`it is locked by ${holder}`);
   }
+}
+
+export function isPseudoTerminal({ rdev }: Stats): boolean {
+  const major = (rdev >> 8) & 0xfff;
+  return major >= 136 && major <= 143;
 }
 
 function describeProcess(pid: string): string {
@@ -45,15 +50,20 @@ function unlessGone<T>(read: () => T): T | undefined {
 
 /** Another process that has the port open, likewise. Only root sees those of other users. It reads all of /proc. */
 export function portHolder(path: string, exceptPid: number = process.pid): string | undefined {
-  const target = unlessGone(() => realpathSync(path));
-  // Each container numbers its own pseudo-terminals, so there the same name may be another port.
-  const isSame = (link: string): boolean =>
-    readlinkSync(link) === target && (!target.startsWith('/dev/pts/') || statSync(link).dev === statSync(target).dev);
+  const port = unlessGone(() => statSync(path));
+  if (port?.isCharacterDevice() !== true) return undefined;
+  const isSame = (link: string): boolean => {
+    // Files elsewhere are not looked at: one on a dead network mount would hang.
+    if (!readlinkSync(link).includes('/dev/')) return false;
+    const other = statSync(link);
+    // A container may have the port under any name, but it numbers its own pseudo-terminals.
+    return other.isCharacterDevice() && other.rdev === port.rdev && (!isPseudoTerminal(port) || other.dev === port.dev);
+  };
   const holds = (pid: string): boolean =>
     (unlessGone(() => readdirSync(`/proc/${pid}/fd`)) ?? []).some((fd) =>
       unlessGone(() => isSame(`/proc/${pid}/fd/${fd}`)),
     );
   const others = readdirSync('/proc').filter((name) => /^\d+$/.test(name) && Number(name) !== exceptPid);
-  const pid = target && others.findLast(holds);
+  const pid = others.findLast(holds);
   return pid && describeProcess(pid);
 }
