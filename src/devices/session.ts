@@ -92,6 +92,10 @@ export class Session implements PortSink {
     return this.detector === undefined || this.detector.found !== undefined;
   }
 
+  get baud(): number {
+    return this.detector?.baud ?? this.openedBaud;
+  }
+
   get line(): LineState {
     const { detector, decoder, config } = this;
     const found = this.isUnderstood ? detector?.baud : 'auto';
@@ -103,7 +107,7 @@ export class Session implements PortSink {
   get problem(): string | undefined {
     if (this.isUnderstood) return this.decoder.problem;
     if (!this.hasHeard) return 'silent: nothing has come yet. A device that speaks only when asked needs request';
-    if (this.detector?.isBaffled !== true) return `listening at ${this.detector?.baud ?? this.openedBaud} baud`;
+    if (this.detector?.isBaffled !== true) return `listening at ${this.baud} baud`;
     if (this.detector.hasHeardEndlessText)
       return 'not understood: its text has no line ends. Set idle_gap or delimiter';
     const where = findsBaud(this.config) ? 'any usual baud rate' : `${this.openedBaud} baud`;
@@ -143,6 +147,11 @@ export class Session implements PortSink {
     // Until the first bytes, every read wakes us, so that the guard sees them in time.
     if (decoder.wake !== this.wake && this.guard === undefined) this.port.setWakePolicy((this.wake = decoder.wake));
     events.onDecoded();
+  }
+
+  onGap(): void {
+    this.host.reject('overrun', 'input came faster than it could be stored, and some was lost');
+    this.decoder.gap?.();
   }
 
   onUnplugged(): void {

@@ -1,12 +1,13 @@
-import { closeSync, openSync, writeSync } from 'node:fs';
+import { closeSync, fstatSync, openSync, writeSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import type { Clock } from '../base/clock.ts';
 import { errorCode } from '../base/errors.ts';
-import { Consumer, type RecordSink } from '../ring/consumer.ts';
+import { Consumer } from '../ring/consumer.ts';
 import { Ring, STALLS, type WakePolicy } from '../ring/layout.ts';
 import type { Addons } from './addons.ts';
 import type { Helper } from './helper.ts';
-import { lockHolder, PortBusyError } from './port-holder.ts';
+import type { GapSink, Resynchroniser } from './overrun.ts';
+import { isPseudoTerminal, lockHolder, PortBusyError } from './port-holder.ts';
 import { type PortReader, type Reading, readWaiting } from './port-reader.ts';
 import { type HeldPort, type LineSettings, OPEN_FLAGS, portHolding } from './termios.ts';
 
@@ -22,7 +23,9 @@ export interface SerialContext {
   readonly storage: { isCongested(): boolean; whenRelieved(resume: () => void): void };
 }
 
-export interface PortSink extends RecordSink {
+export interface PortSink extends GapSink {
+  /** The rate that the port is set to. */
+  readonly baud: number;
   /** The device is gone, and all that it sent has been passed on. The port must still be closed. */
   onUnplugged(): void;
 }
@@ -35,6 +38,10 @@ export class SerialPort {
   private sink: PortSink | undefined;
   private isWaiting = false;
   private isClosed = false;
+  private resynchroniser: Resynchroniser | undefined;
+  /** The driver's count of overruns, which outlives an open: at the open, and at the last pause. */
+  private readonly countAtOpen: number;
+  private countAtPause: number;
 
   private constructor(
     private readonly context: SerialContext,
@@ -42,7 +49,10 @@ export class SerialPort {
     readonly held: HeldPort,
     /** What was waiting at the open. Bytes may have been lost between these and those that the sink gets. */
     readonly early: Buffer,
-  ) {}
+    private readonly hasFlowControl: boolean,
+  ) {
+    this.countAtOpen = this.countAtPause = this.driverCount();
+  }
 
   static async open(context: SerialContext, path: string, line: LineSettings): Promise<SerialPort> {
     // The binding would change a locked port's settings before it noticed the lock.
@@ -55,7 +65,7 @@ export class SerialPort {
       if (!isatty(fd)) throw new Error('it is not a serial port');
       // Setting the port up discards its input, which may be a real first line.
       const early = readWaiting(fd);
-      return new SerialPort(context, fd, await holdPort(path, line), early);
+      return new SerialPort(context, fd, await holdPort(path, line), early, line.rtscts);
     } catch (error) {
       closeSync(fd);
       throw error;
@@ -64,8 +74,9 @@ export class SerialPort {
 
   /** How often input was lost for want of room, where the driver counts that; else how often the ring was full. */
   get overruns(): number {
-    const counted = this.context.helper?.overruns(this.fd) ?? -1;
-    return counted >= 0 ? counted : Atomics.load(this.ring.words, STALLS);
+    // A port that is gone no longer answers.
+    const counted = Math.max(this.driverCount(), this.countAtPause);
+    return counted >= 0 ? counted - this.countAtOpen : Atomics.load(this.ring.words, STALLS);
   }
 
   setWakePolicy(policy: WakePolicy): void {
@@ -94,8 +105,29 @@ export class SerialPort {
     this.sink = this.reading = undefined;
     if (reading === undefined) closeSync(this.fd);
     reading?.stop();
-    if (sink !== undefined) this.consumer.drain(sink);
+    if (sink !== undefined) this.consumer.drain(this.resynchroniser ?? sink);
     await this.held.close().catch(() => {}); // A port that is gone may fail to close; its descriptor is freed anyway.
+  }
+
+  /** Negative where the driver keeps none. */
+  private driverCount(): number {
+    return this.context.helper?.overruns(this.fd) ?? -1;
+  }
+
+  /** During the pause that is ending. Where the driver cannot say, only a sender that is made to wait has lost nothing. */
+  private mayHaveLostInput(): boolean {
+    if (this.countAtOpen < 0) return !this.hasFlowControl && !isPseudoTerminal(fstatSync(this.fd));
+    const before = this.countAtPause;
+    this.countAtPause = Math.max(before, this.driverCount());
+    return this.countAtPause > before;
+  }
+
+  private async resynchronise(sink: PortSink): Promise<void> {
+    const { Resynchroniser } = await import('./overrun.ts');
+    this.resynchroniser ??= new Resynchroniser(sink, sink.baud, () => (this.resynchroniser = undefined));
+    this.resynchroniser.openWindow(this.context.clock.monotonicMs());
+    this.reading?.resume();
+    this.drainAgain();
   }
 
   private readonly drain = (): void => {
@@ -106,7 +138,10 @@ export class SerialPort {
       return context.storage.whenRelieved(this.drainAgain);
     }
     this.isWaiting = true; // Resuming the fallback may wake us from within.
-    if (consumer.drain(sink)) this.reading?.resume();
+    if (consumer.drain(this.resynchroniser ?? sink)) {
+      if (this.mayHaveLostInput() || this.resynchroniser !== undefined) return void this.resynchronise(sink);
+      this.reading?.resume();
+    }
     if (consumer.endReason() !== 0) return sink.onUnplugged();
     this.isWaiting = !consumer.sleep();
     // Through the event loop, so that a port that never pauses holds up nothing else.
