@@ -53,6 +53,29 @@ const LINES = [
   ['Accel: x=1 y=2 Gyro: x=3 y=4', { Accel: { x: 1, y: 2 }, Gyro: { x: 3, y: 4 } }],
   ['t=1 t=2', { t: 1, t_2: 2 }],
   ['Status: OK', { Status: 'OK' }],
+  ['T:21.5 H:40', { T: 21.5, H: 40 }],
+  ['T:21,5 H:40,2', { T: 21.5, H: 40.2 }],
+  ['12:30:05 temp=21.5 rh=40', { ...climate, time: '12:30:05' }],
+  ['2027-01-02T12:30:05Z,temp=21.5,rh=40', { ...climate, time: '2027-01-02T12:30:05Z' }],
+  ['[  512] temp: 21.5', { temp: 21.5, time: 512 }],
+  ['61250 temp=21.5', { temp: 21.5, time: 61250 }],
+  [
+    'Air: 21.5 degrees C Wet: 40% rH Gas: 5Ohms',
+    { Air: 21.5, Wet: 40, Gas: 5 },
+    { Air: 'degrees C', Wet: '% rH', Gas: 'Ohms' },
+  ],
+  ["T= 21.5 'C RH= 40 %RH", { T: 21.5, RH: 40 }, { T: '°C', RH: '%RH' }],
+  ['Range: 12cm.', { Range: 12 }, { Range: 'cm' }],
+  ['Cell: 3.7V (85%)', { Cell: 3.7, 'Cell (%)': 85 }, { Cell: 'V', 'Cell (%)': '%' }],
+  ['Air: 20C / 68F', { Air: 20, 'Air (F)': 68 }, { Air: 'C', 'Air (F)': 'F' }],
+  ['temp -> 21.5', { temp: 21.5 }],
+  ['温度：21.5℃，湿度：40%', { 温度: 21.5, 湿度: 40 }, { 温度: '℃', 湿度: '%' }],
+  ['uid=04 12 34 56', { uid: '04 12 34 56' }],
+  ['p=1,013.25', { p: 1013.25 }],
+  ['Received: {"t":21.5}', { Received: { t: 21.5 } }],
+  ['<7,56,45>', [7, 56, 45]],
+  ['Luft: 21,5 °C Feuchte: 40,2 %', { Luft: 21.5, Feuchte: 40.2 }, { Luft: '°C', Feuchte: '%' }],
+  ['a=1,2nd=5', { a: 1, '2nd': 5 }],
   ['512', 512],
   ['  +4.876 ', 4.876],
   ['7,56,45', [7, 56, 45]],
@@ -82,6 +105,8 @@ const LINES = [
     'Hello, world',
     'Motion detected',
     '3 errors',
+    '+CSQ: 20,99',
+    '12:30:05 Error: no sensor found',
     'http://host/?a=1',
     '12:30:05',
     'A4:CF:12:0B',
@@ -115,6 +140,7 @@ test('lines end in LF, CRLF or CR, and blank ones are skipped', async () => {
 
 test('a comma with two meanings is named, and decimal settles it', async () => {
   assert.match((await decode('count=1,234\n')).details[0], /"1,234".*Set decimal/);
+  assert.equal((await decode('xy=100,200.5\n')).rejected, ['ambiguous']);
   assert.equal((await decode('21,5\ncount=1,234\n', { decimal: ',' })).data, [21.5, { count: 1.234 }]);
   assert.equal((await decode('xy=10,20\n', { decimal: '.' })).data, [{ xy: [10, 20] }]);
 });
@@ -125,21 +151,47 @@ test('a header names the columns, and may repeat', async () => {
     'temp;rh\r\n\r\n21,5;40\r\n',
     '\ufeff"temp"\t"rh"\n21.5\t40\n',
     'temp rh\n21.5 40\n',
+    'temp,\trh\n21.5,\t40\n',
+    'temp,rh\n21.5°C,40 %\n',
     '# temp, rh,\n21.5, 40,\n',
   ]) {
     assert.equal((await decodeSplit(rows + rows)).data, [climate, climate], rows);
   }
 });
 
-test('a title may come before the header', async () => {
-  const input = 'Weather station, shed\ntemp,rh\n21.5,40\n';
-  assert.equal((await decodeSplit(input)).data, ['Weather station, shed', climate]);
-  assert.equal((await decodeSplit(input, { format: 'csv' })).data, [climate]);
+test('a title above the header goes to the log, also when the board restarts', async () => {
+  for (const titles of [['Weather station, shed'], ['Shed,North'], ['Logger v2', '---------']]) {
+    const input = `${titles.join('\n')}\ntemp,rh\n21.5,40\n`.repeat(2);
+    for (const format of ['auto', 'csv']) {
+      const { data, logs, rejected } = await decodeSplit(input, { format }, 10);
+      assert.equal([data, logs, rejected], [[climate, climate], [...titles, ...titles], []]);
+    }
+  }
+});
+
+test('first lines that no table follows are readings, in order and with their own times', async () => {
+  const { data, times } = await decode(
+    ['Soil probe test!\n', 'Starting\n', 'a=1\n'],
+    { format: 'auto', idle_gap: '1s' },
+    500,
+  );
+  assert.equal(
+    [data, times.map((ms) => ms - times[0])],
+    [
+      ['Soil probe test!', 'Starting', { a: 1 }],
+      [0, 500, 1000],
+    ],
+  );
+});
+
+test('names may be abbreviated, and a greeting is no header', async () => {
+  assert.equal((await decode('Temp.,Hum.\n21.5,40\n')).data, [{ 'Temp.': 21.5, 'Hum.': 40 }]);
+  assert.equal((await decode('init done, ready\n21.5,40\n')).data, ['init done, ready', [21.5, 40]]);
 });
 
 test('a header still counts when the first row is a minute away', async () => {
-  const { data } = await decode(['t (°C),rh\n', '21.5,40\n'], {}, 60_000);
-  assert.equal(data.at(-1), { 't (°C)': 21.5, rh: 40 });
+  const { data } = await decode(['Logger\nt (°C),rh\n', '21.5,40\n'], {}, 60_000);
+  assert.equal(data, [{ 't (°C)': 21.5, rh: 40 }]);
 });
 
 test('columns names them too, and wins over a header', async () => {
@@ -239,6 +291,7 @@ test('a line with control bytes, or mostly high ones, is noise', async () => {
 for (const [first, rest, data] of [
   ['mp=21.5,rh=40\n', 'temp=22,rh=41\n', [{ temp: 22, rh: 41 }]],
   ['temp=21.5,rh=40\n', 'temp=22,rh=41\n', [climate, { temp: 22, rh: 41 }]],
+  ['2500 t=1\n', '13500 t=2\n', [{ t: 2, time: 13500 }]],
   ['1.5,40\n', '22,41\n', [[22, 41]]],
   ['{"b":1}}\n', '{"a":{"b":2}}\n', [{ a: { b: 2 } }]],
   ['{"t":21.5}\n', '', [{ t: 21.5 }]],

@@ -11,6 +11,8 @@ export interface Row {
 export interface Header {
   separator: string;
   names: string[];
+  /** Its names are so like those of columns that it needs no row to prove it. */
+  isSure: boolean;
 }
 
 const MAX_CELL_LENGTH = 512;
@@ -19,10 +21,14 @@ const NAME = /^[\p{L}_%\u00b0][^=:!?{}"]{0,47}$/u;
 const COLUMN_WORD = /^(.|rh|ms|millis|time(stamp)?|temp(erature)?|hum(idity)?|press(ure)?|volt(s|age)|value)$|[_([]/i;
 /** A message between rows must not rename the columns: `Sensor lost, retrying` or `ERROR,timeout`. */
 const SENTENCE = /^\p{Lu}[^,]*, \p{Ll}/u;
-const LOG_LEVEL = /^(err(or)?|warn(ing)?|fail(ed|ure)?|info|debug)\b/i;
+const MESSAGE =
+  /^(err(or)?|warn(ing)?|fail(ed|ure)?|info|debug)\b|\b(timeout|failed|done|ready|(retry|boot|start|wait)ing)\b/i;
 
 export function findSeparator(line: string, decimal: string | undefined): string {
-  const bare = line.replace(/"[^"]*"/g, '""').trim();
+  const bare = line
+    .replace(/"[^"]*"/g, '""')
+    .replaceAll(',\t', ', ')
+    .trim();
   const plain = [';', '\t', '|'].find((separator) => bare.includes(separator));
   if (plain !== undefined) return plain;
   if (!bare.includes(',')) return line.includes('\t') ? '\t' : ' ';
@@ -58,20 +64,23 @@ export function withoutEmptyEnd(cells: string[], keep: number): string[] {
 export function isData({ separator, cells }: Row): boolean {
   const words = cells.filter((cell) => cell !== '' && readNumber(cell) === undefined);
   if (!cells.some((cell) => readNumber(cell) !== undefined)) return false;
-  return separator === ' ' ? words.length === 0 : !words.some((word) => /\p{L} +\S|^[$!]/u.test(word));
+  return separator === ' ' ? words.length === 0 : !words.some((word) => /\p{L} +\S|^[$!]|\p{L}(=|: )/u.test(word));
 }
 
 /** The names and their separator, if the line could be a header. */
 export function readHeader(line: string, isExpected: boolean): Header | undefined {
   const { separator, cells = [] } = splitRow(line, findSeparator(line, undefined)) ?? { separator: '' };
   const given = withoutEmptyEnd(cells, 0).map((cell, i) => (i === 0 ? cell.replace(/^# */, '') : cell));
-  const isName = (cell: string): boolean => NAME.test(cell) && !cell.endsWith('.') && readScalar(cell) === cell;
+  const isName = (cell: string): boolean => NAME.test(cell) && readScalar(cell) === cell;
   if (given.length < 2 || given.length > MAX_FIELDS || !given.every(isName)) return undefined;
-  const isProse = (separator === ' ' && !isExpected) || SENTENCE.test(line) || LOG_LEVEL.test(line);
-  if (isProse && !given.some((cell) => COLUMN_WORD.test(cell))) return undefined;
+  const known = given.filter((cell) => COLUMN_WORD.test(cell.replace(/\.$/, '')));
+  const hasStop = given.some((cell) => cell.endsWith('.'));
+  if (hasStop && (separator === ' ' || given.some((cell) => / .*\.$|\.\.$/.test(cell)))) return undefined;
+  const isProse = (separator === ' ' && !isExpected) || hasStop || SENTENCE.test(line) || MESSAGE.test(line);
+  if (isProse && known.length === 0) return undefined;
   const names: string[] = [];
   for (const cell of given) names.push(freeName(cell, (name) => names.includes(name)));
-  return { names, separator };
+  return { names, separator, isSure: !isProse && known.some((cell) => /^[^_]{2,}$/.test(cell)) };
 }
 
 /** The units in the row that loggers put under the header, if this is one. `t,h` is likelier a header itself. */

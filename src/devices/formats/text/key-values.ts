@@ -29,8 +29,13 @@ const MAX_PAIR_LENGTH = 512;
 /** A word, in which a quoted string counts as one character. */
 const WORDS = /(?:"[^"]{0,256}"|[^\s,;|&])+/g;
 const KEY = /^(?=.*\p{L})[\p{L}\p{N}_][^\t"{},;|=!?]{0,63}$/u;
-/** Splits at the last thing that plainly parts a value from the next key. */
-const LAST_BREAK = /^([^]*)(?:[,;|&\t\r\n]| {2}| - )([^]*\S[^]*)$/;
+/** Splits at the last thing that plainly parts a value from the next key. The comma in `21,5 rh` does not. */
+const LAST_BREAK = /^([^]*)(?:(?<!\d),|,(?!\d\S* )|[;|&\t\r\n]| {2}| - )([^]*\S[^]*)$/;
+/** A logger's date and time of day, or its count of milliseconds, before the first key. */
+const STAMP =
+  /^\[? *((?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ,]+)?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?|\d{4,15}|(?<=\[ *)[\d.]{1,15})[\]\s,;|:>-]+(?=\p{L})/u;
+/** Between one quantity in two units, as in `23.1°C 73.6°F`, `23.1C/73.6F` and `3.7V (85%)`. */
+const NEXT_QUANTITY = /(?<=[^\d\s,/])(?:,? +\(?| *\/ +|(?<=[CF])\/)(?=[+-]?\d)/;
 
 /** Where the `=` and `:` are that follow keys. Those in `at=12:30:05` and `MAC: A4:CF:12` are part of the value. */
 function findMarks(line: string): number[] {
@@ -39,7 +44,7 @@ function findMarks(line: string): number[] {
   for (const { 0: word, index = 0 } of line.matchAll(WORDS)) {
     const isValue = valueStart >= 0 && /^[ \t]*$/.test(line.slice(valueStart, index));
     const at = word.search(isValue ? /=(?!=|$)|:$|"/ : /[=:"]/);
-    const isMark = at >= 0 && word[at] !== '"' && !/^[\d.T-]+:\d/.test(word);
+    const isMark = at >= 0 && word[at] !== '"' && !/^\d[\d.T/-]*:\d/.test(word);
     if (isMark) marks.push(index + at);
     valueStart = isMark && at === word.length - 1 ? index + word.length : -1;
   }
@@ -51,9 +56,11 @@ function splitValueFromKey(text: string, isTight: boolean): [value: string, key:
   const [, before, after] = LAST_BREAK.exec(text.trim()) ?? [];
   if (after !== undefined && !after.includes('"')) return [before, after];
   const words = text.trim().split(' ');
-  let count = 1;
+  const endsInUnit = (length: number): boolean =>
+    length < words.length && isKnownUnit(readQuantity(words.slice(0, length).join(' '))?.unit ?? '');
+  let count: number;
   if (isTight || words.length === 1 || words[0].startsWith('"')) count = words.length - 1;
-  else if (words.length > 2 && readNumber(words[0]) !== undefined && isKnownUnit(words[1])) count = 2;
+  else count = [3, 2].find(endsInUnit) ?? 1;
   while (count < words.length - 1 && /^[+-]?\d/.test(words[count])) count++;
   return [words.slice(0, count).join(' '), words.slice(count).join(' ')];
 }
@@ -83,13 +90,20 @@ function hasDecimalCommas(line: string): boolean | undefined {
   return line.includes(';') || /\d,(\d{1,2}|\d{4,})\b|(\b0|\d{4}),\d/.test(line) ? true : undefined;
 }
 
-/** Several numbers under one key, such as `1,2,3`. */
+/** Several numbers under one key, such as `1,2,3`. A leading zero shows that `04 12 34` and `1,013.25` are not that. */
 function readList(value: string): (number | null)[] | undefined {
+  if (/(^|[\s,])0\d/.test(value) && !/\d\.\d.*[\s,]/.test(value)) return undefined;
   const numbers = value.split(/\s*,\s*|\s+/).map(readNumber);
   return numbers.length > 1 && numbers.every((number) => number !== undefined) ? numbers : undefined;
 }
 
-export function readKeyValues(line: string, decimal: '.' | ',' | undefined): KeyValues | undefined {
+export function readKeyValues(whole: string, decimal: '.' | ',' | undefined): KeyValues | undefined {
+  const [prefix = '', stamp] = STAMP.exec(whole) ?? [];
+  const line = whole
+    .slice(prefix.length)
+    .replace(/(?<=\p{L}) [=-]> (?=[+-]?\d)/gu, ': ')
+    .replaceAll('\uff1a', ': ')
+    .replaceAll('\uff0c', ', ');
   const pairs = findPairs(line);
   if (pairs === undefined) return undefined;
   const commas = decimal === undefined ? hasDecimalCommas(line) : decimal === ',';
@@ -115,14 +129,20 @@ export function readKeyValues(line: string, decimal: '.' | ',' | undefined): Key
     if (mark[0] === '=' || (mark === ': ' && !value.includes(' '))) isProse = false;
     const hasLoneComma = /^[+-]?\d+(\.\d{3})*,\d+(?![\d.,])/.test(value);
     if (hasLoneComma && commas === undefined) result.ambiguous = value;
+    if (decimal === undefined && /^[+-]?[1-9]\d{0,2},[1-9]\d\d\.\d+$/.test(value)) result.ambiguous = value;
     const list = hasLoneComma && commas === true ? undefined : readList(value);
-    const quantities = value.split(/(?<=\D) +(?=[+-]?\d)/).map(readQuantity);
+    const quantities = value
+      .replace(/(?<= \(\d[^()]*)\)$|(?<=\D)\.$/, '')
+      .split(NEXT_QUANTITY)
+      .map(readQuantity);
 
     if (/^"[^"]*"$/.test(value)) add(key, value.slice(1, -1));
-    else if (list !== undefined && !/^\S+,\d{3}\.\d+$/.test(value)) add(key, list);
+    else if (list !== undefined) add(key, list);
     else if (!quantities.every((quantity) => quantity !== undefined)) add(key, readScalar(value));
     // The DHT library's example prints `Temperature: 23.10°C 73.58°F`.
     else quantities.forEach(({ value, unit }, nth) => add(nth === 0 ? key : `${key} (${unit})`, value, unit));
   }
-  return isProse ? undefined : result;
+  if (isProse) return undefined;
+  if (stamp !== undefined) result.fields[freeName('time', (other) => other in result.fields)] = readScalar(stamp);
+  return result;
 }

@@ -3,6 +3,7 @@ import { checkJson } from '../../../wire/json.ts';
 import type { DecoderHost } from '../../decoder.ts';
 import { readWeighing } from './balance.ts';
 import { withoutChatter } from './chatter.ts';
+import { HeldLines } from './held-lines.ts';
 import { readKeyValues } from './key-values.ts';
 import { mendJson } from './loose-json.ts';
 import { Table } from './table.ts';
@@ -17,27 +18,29 @@ const MAX_MATCHED_LENGTH = 1024;
 export class Shapes {
   /** The shape of the last reading that had one. */
   last: Shape = 'text';
+  private readonly held: HeldLines;
   private readonly table: Table;
   /** A line that may lack its start. The next one tells, by having the same first key. */
   private doubtful: { line: string; key: string; arrivalMs: number } | undefined;
 
   constructor(private readonly host: DecoderHost) {
-    this.table = new Table(host, (line) => this.readOther(line));
+    this.held = new HeldLines(host, (line) => this.readOther(line));
+    this.table = new Table(host, this.held);
   }
 
   read(line: string, arrivalMs: number): void {
     const { host } = this;
     const { format, pattern } = host.config;
     const message = this.messageOf(line);
-    if (message === undefined) return host.log(line);
+    if (message === undefined || this.held.isTitle(line.trim())) return host.log(line);
     if (this.doubtful !== undefined) this.resolveDoubt(this.firstKey(message), arrivalMs);
+    this.held.arrivalMs = arrivalMs;
     if (pattern !== undefined) return this.readPattern(pattern, line);
     if (format === 'text') return host.value(line);
     if (this.readShape(message)) return;
     // An ESP-IDF message with no values in it is only a log line.
     if (message.trim() !== line.trim()) return host.log(line);
-    this.table.release();
-    this.readOther(line.trim());
+    this.held.addText(line.trim());
   }
 
   /** Takes a line that may lack its start, and keeps it only if it shows that it does not. */
@@ -48,6 +51,7 @@ export class Shapes {
     if (message === undefined || message.trim() !== line.trim()) return this.read(line, arrivalMs);
     const isShaped = pattern === undefined && format !== 'text';
     if (isShaped && /^\s*(\{.*\}|\[.*\])\s*$|^(ST|US),|^S [SD] /.test(line)) return this.read(line, arrivalMs);
+    this.held.arrivalMs = arrivalMs;
     // A header is printed once, by a board that has just seen the port open.
     if (isShaped && this.allows('csv') && this.table.readHeader(line)) return;
     const key = isShaped ? this.firstKey(line) : undefined;
@@ -58,7 +62,8 @@ export class Shapes {
   /** Passes on whatever waits for the next line, before a reading that does not come through here. */
   settle(arrivalMs: number): void {
     this.resolveDoubt(undefined, arrivalMs);
-    this.table.release();
+    this.held.arrivalMs = arrivalMs;
+    this.held.release();
   }
 
   private allows(shape: Shape): boolean {
@@ -73,7 +78,9 @@ export class Shapes {
     return message === line.trim() ? line : message; // A tab at either end may stand for an empty cell.
   }
 
+  /** None if the line starts with a number, such as its time, which cannot show that it is whole. */
   private firstKey(line: string): string | undefined {
+    if (/^\s*\d/.test(line)) return undefined;
     return Object.keys(readKeyValues(line.trim(), this.host.config.decimal)?.fields ?? {})[0];
   }
 
@@ -94,16 +101,18 @@ export class Shapes {
   private readShape(untrimmed: string): boolean {
     const line = untrimmed.trim();
     if (this.allows('json') && this.readJson(line)) return this.found('json');
+    if (this.host.config.format === 'auto' && this.readLabelledJson(line)) return this.found('json');
     if (this.allows('keyvalue') && this.readKeyValues(line)) return this.found('keyvalue');
     const weighing = this.host.config.format === 'auto' ? readWeighing(line) : undefined;
     // Where columns have names, `ST,12.5` is a row.
     if (weighing !== undefined && !(this.table.hasNames && /\d$/.test(line) && !line.startsWith('OL,'))) {
-      this.table.release();
+      this.held.release();
       this.host.value(weighing);
       return this.found('text');
     }
-    // Python prints a tuple in brackets.
-    return this.allows('csv') && this.table.read(/^\((.*)\)$/.exec(line)?.[1] ?? untrimmed) && this.found('csv');
+    // Python prints a tuple in brackets, and many sketches put markers around a row.
+    const row = /^(\(.*\)|<.*,.*>)$/.test(line) ? line.slice(1, -1) : untrimmed;
+    return this.allows('csv') && this.table.read(row) && this.found('csv');
   }
 
   private found(shape: Shape): true {
@@ -118,18 +127,27 @@ export class Shapes {
     const bytes = Buffer.from(mendJson(line));
     const verdict = checkJson(bytes, 0, bytes.length, host.limits.nesting);
     if (verdict === 'invalid' && !mustBeJson) return false;
-    this.table.release();
+    this.held.release();
     if (verdict === 'valid') host.json(bytes, 0, bytes.length);
     else if (verdict === 'invalid') host.reject('invalid-json', `a line is not valid JSON: ${quote(line)}`);
     else host.reject('too-deep', `a line is nested deeper than limits.nesting: ${quote(line)}`);
     return true;
   }
 
+  /** Such as `Received: {"t":21.5}`, which gives the object under its label. */
+  private readLabelledJson(line: string): boolean {
+    const [, label, object] = /^(\p{L}[\p{L}\d _]{0,31}?) ?[:=] ?(\{.*\})$/u.exec(line) ?? [];
+    if (label === undefined) return false;
+    const json = `{"${label}":${mendJson(object)}}`;
+    const bytes = Buffer.from(json);
+    return checkJson(bytes, 0, bytes.length, this.host.limits.nesting) === 'valid' && this.readJson(json);
+  }
+
   private readKeyValues(line: string): boolean {
     const { host } = this;
     const found = readKeyValues(line, host.config.decimal);
     if (found === undefined) return false;
-    this.table.release();
+    this.held.release();
     if (found.ambiguous === undefined) {
       for (const [field, unit] of found.units) host.unit(field, unit);
       host.value(found.fields);

@@ -1,4 +1,3 @@
-import type { Timer } from '../../../base/clock.ts';
 import { quote } from '../../../base/logger.ts';
 import type { DecoderHost } from '../../decoder.ts';
 import {
@@ -11,24 +10,26 @@ import {
   splitRow,
   withoutEmptyEnd,
 } from './columns.ts';
-import { newFields, readNumber, readScalar, unitInName } from './values.ts';
+import type { HeldLines } from './held-lines.ts';
+import { isKnownUnit, newFields, type Quantity, readNumber, readQuantity, readScalar, unitInName } from './values.ts';
 
-/** How long a line that may be a header waits for a row, before it is passed on as text. */
-const HEADER_WAIT_MS = 3000;
+/** A cell such as `21.5°C`. */
+function quantityIn(cell: string): Quantity | undefined {
+  const quantity = readQuantity(cell);
+  return quantity !== undefined && isKnownUnit(quantity.unit) ? quantity : undefined;
+}
 
 /** Rows of values, named by `columns` or by the last header. A line is a header once a row of its width follows it. */
 export class Table {
   private names: readonly string[] | undefined;
   private separator: string | undefined;
   private candidate: Header | undefined;
-  private held: { line: string; timer: Timer } | undefined;
   /** Under "csv", a row need not prove itself by its numbers. */
   private readonly isExpected: boolean;
 
   constructor(
     private readonly host: DecoderHost,
-    /** Takes a line that was held back, and was no header after all. */
-    private readonly onText: (line: string) => void,
+    private readonly held: HeldLines,
   ) {
     this.names = host.config.columns;
     this.isExpected = host.config.format === 'csv';
@@ -49,7 +50,7 @@ export class Table {
     const { candidate } = this;
     const fitsCandidate = candidate?.separator === separator && fits(candidate.names);
     const isNamed = (fitsCandidate || fits(this.names)) && (separator !== ' ' || this.isExpected);
-    const hasNumber = cells.some((cell) => readNumber(cell) !== undefined);
+    const hasNumber = cells.some((cell) => readNumber(cell) !== undefined || quantityIn(cell) !== undefined);
     const isValues = isData(row) || (hasNumber && (isNamed || (this.isExpected && separator !== ' ')));
     const units = !isValues && fitsCandidate ? readUnits(row) : undefined;
     if (units !== undefined) {
@@ -62,10 +63,9 @@ export class Table {
     if (fitsCandidate) {
       this.names = this.host.config.columns ?? candidate.names;
       this.separator = separator;
-      this.held?.timer.cancel();
-      this.held = undefined;
+      this.held.confirm();
     }
-    this.release();
+    this.held.release();
     this.candidate = undefined;
     this.publish(line, cells);
     return true;
@@ -75,22 +75,12 @@ export class Table {
   readHeader(line: string): boolean {
     const header = readHeader(line, this.isExpected);
     if (header === undefined) return false;
-    if (this.held?.line === line) return true;
-    this.release();
     const isRepeat = header.names.join('\n') === this.names?.join('\n');
     this.candidate = isRepeat ? undefined : header;
-    if (isRepeat) return true;
-    this.held = { line, timer: this.host.clock.after(HEADER_WAIT_MS, () => this.release()) };
+    if (isRepeat && this.separator === undefined) this.held.confirm();
+    else if (isRepeat) this.held.release();
+    else this.held.addHeader(line, header.isSure);
     return true;
-  }
-
-  /** Passes on the line that is held back, so that readings keep their order. It may still name the rows to come. */
-  release(): void {
-    const { held } = this;
-    if (held === undefined) return;
-    this.held = undefined;
-    held.timer.cancel();
-    this.onText(held.line);
   }
 
   /** A header's separator holds for its rows, whose cells may then have the other ones in them. */
@@ -112,9 +102,10 @@ export class Table {
     }
     const fields = newFields();
     for (const [i, name] of names.entries()) {
-      const unit = unitInName(name);
+      const quantity = typeof values[i] === 'string' ? quantityIn(cells[i]) : undefined;
+      const unit = quantity?.unit ?? unitInName(name);
       if (unit !== undefined) host.unit(name, unit);
-      fields[name] = values[i];
+      fields[name] = quantity === undefined ? values[i] : quantity.value;
     }
     host.value(fields);
   }

@@ -40,12 +40,15 @@ export function readScalar(text: string): Scalar {
   return number === undefined ? text : number;
 }
 
-const PREFIXED = 'm|g|s|V|A|W|Wh|Ah|VA|var|Pa|bar|Hz|N|J|T|S|L|l|Sv|Ohm|ohm|ohms|\u03a9|\u2126';
+const PREFIXED = 'm|g|s|V|A|W|Wh|Ah|VA|var|Pa|bar|Hz|N|J|T|S|L|l|Sv|[Oo]hms?|\u03a9|\u2126';
 const PLAIN =
   'C|F|K|RH|ppm|ppb|lx|lux|Lux|dB|dBm|dBA|rpm|RPM|psi|PSI|atm|mmHg|inHg|mph|kph|kt|kn|knots|in|inch|inches|ft|' +
-  'lb|lbs|oz|ozt|ct|dwt|GN|t|pcs|PC|PCS|KG|Kg|deg|degC|degF|degrees|rad|h|min|sec|bpm|BPM|NTU|pH|cpm|CPM|G|v|bytes';
+  'lb|lbs|oz|ozt|ct|dwt|GN|t|pcs|PC|PCS|KG|Kg|deg|degC|degF|degrees|rad|h|min|sec|bpm|BPM|NTU|pH|cpm|CPM|G|v|bytes|' +
+  '[Cc]elsius|[Ff]ahrenheit|[Dd]eg(?:rees?)? (?:[CF]|Celsius|Fahrenheit)|percent|[Vv]olts|[Aa]mps|(?:lit|met)(?:re|er)s';
 const PART = `(?:[nu\u00b5\u03bcmcdhkKM]?(?:${PREFIXED})|${PLAIN})(?:\\^?[23\u00b2\u00b3])?`;
-const UNIT = new RegExp(`^(?:[%\u2030\u2103\u2109](?: ?RH)?|[\u00b0\u00ba*] ?[CFK]?|${PART}(?:/${PART})?)$`);
+const UNIT = new RegExp(
+  `^(?:[%\u2030\u2103\u2109](?: ?[Rr][Hh])?|[\u00b0\u00ba*] ?[CFK]?|'[CF]|${PART}(?:/${PART})?)$`,
+);
 
 export function isKnownUnit(text: string): boolean {
   return UNIT.test(text);
@@ -58,13 +61,13 @@ export interface Quantity {
 
 /** Such as `23.1°C` or `512 counts`. Only a known unit may touch the number, since `12AB` is no quantity. */
 export function readQuantity(text: string): Quantity | undefined {
-  const parts = /^([+\u2212-]?(?:[\d.,]+(?:e[+-]?\d+)?|nan|inf|ovf))(\s*)([^\d\s.,:+-].{0,15})$/i.exec(text);
+  const parts = /^([+\u2212-]?(?:[\d.,]+(?:e[+-]?\d+)?|nan|inf|ovf))(\s*)([^\d\s.,:+-].{0,19})$/i.exec(text);
   if (parts === null) return undefined;
   const [, digits, space, unit] = parts;
   const value = readNumber(digits);
   if (value === undefined || !(isKnownUnit(unit) || (space !== '' && /^\p{L}\S*$/u.test(unit)))) return undefined;
-  // Sketches print * for the degree sign, which is hard to type.
-  return { value, unit: unit.replace(/^[*\u00ba\u00b0] ?/, '\u00b0') };
+  // Sketches print * or ' for the degree sign, which is hard to type.
+  return { value, unit: unit.replace(/^[*'\u00ba\u00b0] ?/, '\u00b0') };
 }
 
 /** The unit in a name such as `temp (°C)` or `rh [%]`. */
