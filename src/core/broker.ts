@@ -2,7 +2,7 @@ import type { Clock } from '../base/clock.ts';
 import { Counts } from '../base/counts.ts';
 import { EnvelopeRenderer } from '../base/envelope.ts';
 import { type Limits, MAX_HOPS } from '../base/limits.ts';
-import { BARE, type Message } from '../base/message.ts';
+import { BARE, type Message, NEVER_EXPIRES } from '../base/message.ts';
 import { Queue } from '../base/queue.ts';
 import type { Storage } from '../log/storage.ts';
 import type { Store } from '../log/store.ts';
@@ -48,7 +48,7 @@ export class Broker implements Hub {
   private readonly storedEnvelopes = new EnvelopeRenderer();
   private readonly held: HeldMessages;
   /** What endpoints publish while they are being delivered to. It waits, so that all see messages in one order. */
-  private readonly deferred = new Queue<Delivery>();
+  private readonly deferred = new Queue<Omit<Delivery, 'from'> & { readonly from: Link }>();
   private delivering = false;
 
   constructor(
@@ -132,6 +132,23 @@ export class Broker implements Hub {
     return undefined;
   }
 
+  /**
+   * Gives another member a shared subscription's message that `from` will never acknowledge (MQTT 5, 4.8.2). Returns false
+   * if there is none, or it has expired. The message is stamped, and may be changed.
+   */
+  handOn(from: Link, message: Message, group: number): boolean {
+    const secondsLeft = message.secondsLeft(this.clock);
+    const member = secondsLeft === 0 ? undefined : this.routes.of(message.topic).nextMember(group, from);
+    if (member === undefined) return false;
+    if (secondsLeft !== NEVER_EXPIRES) {
+      message.expirySeconds = secondsLeft;
+      message.stamp(this.clock);
+    }
+    this.queues?.add(from, message, [member], undefined);
+    this.show(from, message, [member]);
+    return true;
+  }
+
   private refuse(refusal: Refusal): Refusal {
     this.refused.add(refusal);
     return refusal;
@@ -182,7 +199,7 @@ export class Broker implements Hub {
     else this.held.add({ from, message: message.copy(), recipients: [...recipients] });
   }
 
-  private show(from: BrokerLink, message: Message, recipients: readonly Recipient[]): void {
+  private show(from: Link, message: Message, recipients: readonly Recipient[]): void {
     if (this.delivering) return this.deferred.push({ from, message: message.copy(), recipients });
     this.delivering = true;
     this.deliver(from, this.envelopes.render(message), recipients);
@@ -196,10 +213,19 @@ export class Broker implements Hub {
     this.deliveries = (this.deliveries + 1) & 0x3fffffff;
     for (let i = 0; i < recipients.length; i++) {
       const recipient = recipients[i].link === from ? recipients[i].forOwn : recipients[i];
-      if (recipient === undefined || !recipient.link.isOpen) continue;
+      if (recipient === undefined) continue;
       const isQueued = recipient.sessionKey !== undefined && recipient.qos > 0 && message.qos > 0;
-      if (!isQueued) recipient.endpoint.deliver(message, recipient, from);
+      if (isQueued) continue;
+      if (recipient.link.isOpen) recipient.endpoint.deliver(message, recipient, from);
+      else if (recipient.group !== 0) this.onMemberGone(recipient, message);
     }
+  }
+
+  /** It was chosen for a message that then had to wait. */
+  private onMemberGone({ link, group, endpoint }: Recipient, message: Message): void {
+    const copy = message.copy();
+    copy.stamp(this.clock);
+    if (!this.handOn(link, copy, group)) endpoint.onOrphaned?.();
   }
 }
 

@@ -21,6 +21,8 @@ export interface Subscription extends SubscribeOptions {
   readonly filter: string;
   readonly retainAsPublished: boolean;
   readonly identifiers: readonly number[];
+  /** What stands for the name of a shared subscription, also across a restart. Zero for any other. */
+  readonly group: number;
 }
 
 /** What makes a QoS 2 message from a stored session exactly-once across a crash. */
@@ -42,6 +44,8 @@ export interface Endpoint {
   deliver(message: Message, subscription: Subscription, from: Link): void;
   /** Whether a message would go out at once. A shared subscription prefers members for which it would. */
   isReady?(): boolean;
+  /** A message for one of its shared subscriptions came after it had closed, and no other member could have it. */
+  onOrphaned?(): void;
   /** Set on a stored session. What is due to it at QoS 1 or 2 goes to its queue, and not to `deliver`. */
   readonly sessionKey?: number;
   /** A reload removed the link's user or changed their password: hang up. */

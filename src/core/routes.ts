@@ -1,4 +1,5 @@
 import { splitShared, type Topic } from '../base/topic.ts';
+import { crc32 } from '../log/crc32.ts';
 import type { Stream } from '../log/stream.ts';
 import { FilterTree } from './filter-tree.ts';
 import type { Endpoint, Link, SubscribeOptions, Subscription } from './link.ts';
@@ -15,6 +16,7 @@ export class Recipient implements Subscription {
   readonly qos: SubscribeOptions['qos'];
   readonly noLocal: boolean;
   readonly retainAsPublished: boolean;
+  readonly group: number;
   /** The endpoint's, copied so that routing need not look into objects of many shapes. */
   readonly sessionKey: number | undefined;
   /** What stands for this one when the message is the link's own [MQTT-3.8.3-3]. */
@@ -30,6 +32,7 @@ export class Recipient implements Subscription {
     this.qos = options.qos;
     this.noLocal = options.noLocal ?? false;
     this.retainAsPublished = options.retainAsPublished ?? false;
+    this.group = splitShared(filter) === undefined ? 0 : groupOf(filter);
     this.sessionKey = link.endpoint.sessionKey;
     this.forOwn = this.noLocal ? undefined : this;
   }
@@ -38,6 +41,12 @@ export class Recipient implements Subscription {
   forRetained(): Recipient {
     return new Recipient(this.link, this.filter, { qos: this.qos, retainAsPublished: true }, this.identifiers);
   }
+}
+
+/** Small, since it is stored with each message. It has only to tell apart the groups that one topic matches. */
+function groupOf(filter: string): number {
+  const { buffer, byteOffset, length } = Buffer.from(filter);
+  return crc32(new DataView(buffer, byteOffset, length), 0, length, 0) & 0x3fffffff || 1;
 }
 
 /** The highest QoS [MQTT-3.3.4-2] and every identifier [MQTT-3.3.4-4] of some subscriptions of one link. */
@@ -89,6 +98,19 @@ export class Route {
       chosen[chosen.length - groups.length + i] = choose(groups[i].group, groups[i].members);
     }
     return chosen;
+  }
+
+  /** The members of a shared subscription, other than `link`. */
+  membersOf(group: number, link: Link): Recipient[] {
+    const found = this.groups.find(({ members }) => members[0].group === group);
+    return found?.members.filter((member) => member.link !== link) ?? [];
+  }
+
+  /** Whose turn it is among `membersOf`, if there are any. */
+  nextMember(group: number, link: Link): Recipient | undefined {
+    const found = this.groups.find(({ members }) => members[0].group === group);
+    const members = this.membersOf(group, link);
+    return found === undefined || members.length === 0 ? undefined : choose(found.group, members);
   }
 }
 

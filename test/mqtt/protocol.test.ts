@@ -246,7 +246,8 @@ test('[4.8.2] a shared subscription takes turns, and passes over a member that i
   assert.equal(await round(3), [['0', '1', '2'], [], []]);
   for (const member of members) await member.vanish();
   await round(1);
-  assert.equal(await (await resume('m3')).texts(), ['2', '5', '0']);
+  // Its own two, the seven that the others left unacknowledged, and the last.
+  assert.equal((await (await resume('m3')).texts()).sort().join(''), '0001122345');
 });
 
 test('[MQTT-3.1.2-22] a client is dropped after one and a half keep-alives of silence, and not before', async () => {

@@ -2,7 +2,9 @@
  * Whom a record in the sessions' log is for. It is kept in the message's annotations. Integers are little-endian.
  *
  *   │ flags │ [receipt: session key u32 │ serial u48 │ packet id u16] │ address │ … │
- *   address: │ session key u32 │ seq u48 │ QoS, and 4 for retain │ count u32 │ subscription identifier u32 │ … │
+ *   address: │ session key u32 │ seq u48 │ QoS, 4 for retain, 8 for a group │ count u32 │ number u32 │ … │
+ *
+ * The numbers are the subscription identifiers, and then the group if a shared subscription chose the session.
  */
 import { ByteBuilder } from '../../base/bytes.ts';
 import type { QoS } from '../../base/message.ts';
@@ -17,6 +19,7 @@ const HAS_RECEIPT = 4;
 const RECEIPT_BYTES = 12;
 const ADDRESS_BYTES = 15;
 const RETAIN = 4;
+const HAS_GROUP = 8;
 
 /** How one session is to be sent a message. */
 export interface Terms {
@@ -28,6 +31,8 @@ export interface Terms {
 export interface Address extends Terms {
   readonly sessionKey: number;
   readonly seq: number;
+  /** As a subscription's. */
+  readonly group: number;
 }
 
 export class AddressWriter {
@@ -44,14 +49,16 @@ export class AddressWriter {
       out.bytes.writeUIntLE(receipt.serial, 5, 6);
       out.length = out.bytes.writeUInt16LE(receipt.packetId, 11);
     }
-    for (const { sessionKey, seq, qos, retain, identifiers } of addresses) {
-      out.reserve(ADDRESS_BYTES + 4 * identifiers.length);
+    for (const { sessionKey, seq, qos, retain, identifiers, group } of addresses) {
+      const count = identifiers.length + (group === 0 ? 0 : 1);
+      out.reserve(ADDRESS_BYTES + 4 * count);
       const { bytes, length } = out;
       bytes.writeUInt32LE(sessionKey, length);
       bytes.writeUIntLE(seq, length + 4, 6);
-      bytes[length + 10] = retain ? qos | RETAIN : qos;
-      out.length = bytes.writeUInt32LE(identifiers.length, length + 11);
+      bytes[length + 10] = qos | (retain ? RETAIN : 0) | (group === 0 ? 0 : HAS_GROUP);
+      out.length = bytes.writeUInt32LE(count, length + 11);
       for (const identifier of identifiers) out.length = bytes.writeUInt32LE(identifier, out.length);
+      if (group !== 0) out.length = bytes.writeUInt32LE(group, out.length);
     }
     return out.bytes.subarray(0, out.length);
   }
@@ -77,7 +84,8 @@ export function readAddresses(annotations: Buffer, onlyKey?: number): Address[] 
     const identifiers: number[] = [];
     for (let i = at + ADDRESS_BYTES; i < end; i += 4) identifiers.push(annotations.readUInt32LE(i));
     const [seq, bits] = [annotations.readUIntLE(at + 4, 6), annotations[at + 10]];
-    addresses.push({ sessionKey, seq, qos: (bits & 3) as QoS, retain: (bits & RETAIN) !== 0, identifiers });
+    const group = (bits & HAS_GROUP) === 0 ? 0 : (identifiers.pop() ?? 0);
+    addresses.push({ sessionKey, seq, qos: (bits & 3) as QoS, retain: (bits & RETAIN) !== 0, identifiers, group });
   }
   return addresses;
 }

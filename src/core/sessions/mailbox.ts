@@ -85,6 +85,10 @@ export class Mailbox implements Follower {
     return seq >= this.droppedBelow && this.window.stateOf(seq) < AWAITS_PUBCOMP;
   }
 
+  mayHaveSent(seq: number): boolean {
+    return seq < this.window.end || seq < this.suspectBelow;
+  }
+
   /** A record has been appended with its next number. A client that is keeping up is sent it without a read. */
   onAppended(record: Message, address: Address): void {
     if (address.seq === this.window.first) this.offset = record.offset;
@@ -96,6 +100,11 @@ export class Mailbox implements Follower {
   /** The quota is about to take a message, and has taken all before it. */
   onDropped(seq: number, offset: number): void {
     if (seq >= this.unread && this.needs(seq)) this.owner.lose('quota', 1);
+    this.giveUp(seq, offset);
+  }
+
+  /** It no longer needs this message, or any before it. */
+  giveUp(seq: number, offset: number): void {
     this.droppedBelow = Math.max(this.droppedBelow, seq + 1);
     this.offset = Math.max(this.offset, offset);
     this.hasMoved = true;
@@ -216,7 +225,7 @@ export class Mailbox implements Follower {
     this.unread = seq + 1;
     if (window.stateOf(seq) !== UNSENT) return true;
 
-    const isDup = seq < window.end || seq < this.suspectBelow;
+    const isDup = this.mayHaveSent(seq);
     let loss: Loss | undefined;
     // A delivery that has begun is finished, however late [MQTT-4.3.3-7].
     if (secondsLeft === 0 && (qos === 2 ? !isDup : seq >= window.end)) loss = 'expired';

@@ -1,4 +1,5 @@
 import type { Clock, Timer } from '../../base/clock.ts';
+import { describeError } from '../../base/errors.ts';
 import type { Logger } from '../../base/logger.ts';
 import type { Message, QoS } from '../../base/message.ts';
 import type { Storage } from '../../log/storage.ts';
@@ -6,6 +7,7 @@ import type { SessionQueues } from '../broker.ts';
 import type { Link, Receipt } from '../link.ts';
 import type { Recipient } from '../routes.ts';
 import { type Address, AWAITS_SYNC, COPY, hasFlag, readAddresses, readReceipt, type Terms } from './addresses.ts';
+import { bequeath, type Heirs } from './bequest.ts';
 import { Mailbox, type MailboxOwner } from './mailbox.ts';
 import { QueueLog } from './queue-log.ts';
 import type { SessionStore } from './session-store.ts';
@@ -29,6 +31,9 @@ export class Queues implements SessionQueues, UpkeepOwner {
   private readonly owners = new Map<number, MailboxOwner>();
   private readonly upkeep = new Upkeep(this);
   private ticker: Timer | undefined;
+  /** One at a time, since each holds a buffer. */
+  private lastBequest: Promise<void> = Promise.resolve();
+  private isClosed = false;
 
   private constructor(
     private readonly context: QueuesContext,
@@ -75,10 +80,22 @@ export class Queues implements SessionQueues, UpkeepOwner {
     this.onProgress();
   }
 
-  removeMailbox({ key }: Mailbox): void {
+  /** Counts what it still holds as dropped. */
+  removeMailbox({ key, pending }: Mailbox): void {
+    this.owners.get(key)?.lose('session-ended', pending);
     this.mailboxes.delete(key);
     this.owners.delete(key);
+    this.store.removeMailbox(key);
     this.onProgress();
+  }
+
+  /** Removes it once other members have what it holds for shared subscriptions. */
+  bequeathMailbox(mailbox: Mailbox, heirs: Heirs): void {
+    const { clock, logger } = this.context;
+    this.lastBequest = this.lastBequest
+      .then(() => bequeath(mailbox, heirs, { log: this.log, clock, isStopped: () => this.isClosed }))
+      .catch((error: unknown) => logger.error(`mqtt: cannot hand on an ended session's queue: ${describeError(error)}`))
+      .then(() => this.removeMailbox(mailbox));
   }
 
   isFull(): boolean {
@@ -92,7 +109,12 @@ export class Queues implements SessionQueues, UpkeepOwner {
       if (recipient?.sessionKey === undefined || recipient.qos === 0 || message.qos === 0) continue;
       const qos = Math.min(recipient.qos, message.qos) as QoS;
       const retain = message.retain && recipient.retainAsPublished;
-      this.address(addresses, recipient.sessionKey, { qos, retain, identifiers: recipient.identifiers });
+      this.address(
+        addresses,
+        recipient.sessionKey,
+        { qos, retain, identifiers: recipient.identifiers },
+        recipient.group,
+      );
     }
     this.append(message, addresses, receipt);
   }
@@ -100,7 +122,7 @@ export class Queues implements SessionQueues, UpkeepOwner {
   /** Queues a message for one session, as a retained one is when it subscribes. */
   addFor({ key }: Mailbox, message: Message, terms: Terms): void {
     const addresses: Address[] = [];
-    this.address(addresses, key, terms);
+    this.address(addresses, key, terms, 0);
     this.append(message, addresses, undefined);
   }
 
@@ -146,6 +168,8 @@ export class Queues implements SessionQueues, UpkeepOwner {
   }
 
   async close(): Promise<void> {
+    this.isClosed = true;
+    await this.lastBequest;
     await this.upkeep.close();
     this.saveMailboxes();
     this.ticker?.cancel();
@@ -156,11 +180,11 @@ export class Queues implements SessionQueues, UpkeepOwner {
     return this.mailboxes.has(key) ? this.newKey() : key;
   }
 
-  private address(addresses: Address[], sessionKey: number, { qos, retain, identifiers }: Terms): void {
+  private address(addresses: Address[], sessionKey: number, { qos, retain, identifiers }: Terms, group: number): void {
     const mailbox = this.mailboxes.get(sessionKey);
     if (mailbox === undefined) return;
     if (this.isFull()) this.owners.get(sessionKey)?.lose('quota', 1);
-    else addresses.push({ sessionKey, seq: mailbox.end++, qos, retain, identifiers });
+    else addresses.push({ sessionKey, seq: mailbox.end++, qos, retain, identifiers, group });
   }
 
   private append(message: Message, addresses: readonly Address[], receipt: Receipt | undefined): void {

@@ -67,8 +67,11 @@ export class SessionStore {
     return this.store.update(CHECKPOINT, checkpoint);
   }
 
-  remove(clientId: string, key: number): void {
+  removeSession(clientId: string): void {
     this.store.delete(SESSION + clientId);
+  }
+
+  removeMailbox(key: number): void {
     this.store.delete(MAILBOX + key);
   }
 

@@ -2,6 +2,7 @@ import type { Clock, Timer } from '../../base/clock.ts';
 import type { Counts } from '../../base/counts.ts';
 import { type Logger, quote } from '../../base/logger.ts';
 import type { Message } from '../../base/message.ts';
+import { splitShared } from '../../base/topic.ts';
 import type { Storage } from '../../log/storage.ts';
 import type { Identity } from '../access.ts';
 import type { Broker } from '../broker.ts';
@@ -23,9 +24,8 @@ const LOSSES: Readonly<Record<Loss, string | undefined>> = {
   'not-authorized': 'it may no longer read their topic',
   quota: "the sessions' share of storage.max_size is full",
   lost: 'the disk lost them',
-  // These two are what the publisher or the client asked for.
-  expired: undefined,
-  'session-ended': undefined,
+  'session-ended': 'its session ended before it had acknowledged them',
+  expired: undefined, // That is what the publisher asked for.
 };
 
 export interface SessionContext {
@@ -89,6 +89,10 @@ export class Session implements Endpoint, MailboxOwner {
   isReady(): boolean {
     const { outlet, window, mailbox } = this;
     return outlet?.isReady() === true && outlet.waitingCount + (mailbox?.unsent ?? 0) === 0 && window.hasRoom();
+  }
+
+  onOrphaned(): void {
+    this.lose('session-ended', 1);
   }
 
   onRevoked(): void {
@@ -204,13 +208,22 @@ export class Session implements Endpoint, MailboxOwner {
   }
 
   end(): void {
-    const { mailbox } = this;
-    this.lose('session-ended', this.pending);
+    const { mailbox, link } = this;
+    const { broker, store } = this.context;
     this.isEnded = true;
     this.timer?.cancel();
-    this.link.close();
-    if (mailbox === undefined) return;
-    this.queues?.removeMailbox(mailbox);
-    this.context.store.remove(this.clientId, mailbox.key);
+    link.close();
+    if (mailbox === undefined) return this.lose('session-ended', this.pending);
+    store.removeSession(this.clientId);
+    const isMember = [...this.subscriptions.keys()].some((filter) => splitShared(filter) !== undefined);
+    if (!isMember || mailbox.pending === 0) return this.queues?.removeMailbox(mailbox);
+    this.queues?.bequeathMailbox(mailbox, {
+      areBusy: ({ topic }, group) => {
+        const members = broker.routes.of(topic).membersOf(group, link);
+        const isBehind = members.every(({ endpoint }) => endpoint.isReady?.() === false);
+        return isBehind && members.some(({ sessionKey, qos }) => sessionKey === undefined || qos === 0);
+      },
+      take: (message, group) => void (broker.handOn(link, message, group) || this.onOrphaned()),
+    });
   }
 }

@@ -15,6 +15,8 @@ const DEADLINE_BYTES = 6;
  */
 export class Backlog {
   count = 0;
+  /** How many have left it, and so the place of the oldest. */
+  shifted = 0;
   private readonly chunks = new Queue<ByteBuilder>();
   /** Where the oldest is, in the first chunk. */
   private at = 0;
@@ -67,6 +69,7 @@ export class Backlog {
       this.connection.write(bytes, start, body + length);
     }
     this.count--;
+    this.shifted++;
     this.at = body + length;
     if (this.at === chunk.length) this.dropChunk();
     return secondsLeft > 0;

@@ -35,6 +35,7 @@ import {
 import { DUP, PublishWriter, RETAIN } from '../../wire/mqtt/publish.ts';
 import type { Acknowledgements } from './acknowledgements.ts';
 import { Backlog } from './backlog.ts';
+import { Loans } from './loans.ts';
 import type { Peer } from './peer.ts';
 import { RetainedFeed } from './retained-feed.ts';
 import type { Traffic } from './traffic.ts';
@@ -64,6 +65,8 @@ export class Outbox implements Outlet {
   private readonly traffic: Traffic;
   private readonly writer: PublishWriter;
   private readonly backlog: Backlog;
+  /** Made for the first message of a shared subscription. */
+  private loans: Loans | undefined = undefined;
   private readonly maximumPacketSize: number;
   /** The first topics that it is sent get the aliases, and keep them. */
   private readonly aliases = new Map<string, number>();
@@ -113,7 +116,8 @@ export class Outbox implements Outlet {
       return this.session.lose('too-large', 1);
     }
     const mustWait = this.backlog.count > 0 || this.connection.isHeldUp() || (qos > 0 && !window.hasRoom());
-    if (mustWait) return this.defer(message, qos, flags);
+    if (mustWait) return this.defer(message, qos, flags, subscription.group);
+    if (qos > 0 && subscription.group !== 0) this.openLoans().onSent(message, subscription.group, qos, window.end);
     const packetId = qos === 0 ? 0 : this.open(qos);
     if (this.maxAliases > 0 || subscription.identifiers.length > 0) return this.write(message, flags, packetId);
     this.traffic.publishesOut++;
@@ -139,7 +143,9 @@ export class Outbox implements Outlet {
     while (backlog.count > 0 && !connection.isHeldUp()) {
       const qos = backlog.nextQos();
       if (qos > 0 && !window.hasRoom()) break;
-      if (!backlog.shift(qos === 0 ? 0 : packetIdOf(window.end))) {
+      const isSent = backlog.shift(qos === 0 ? 0 : packetIdOf(window.end));
+      this.loans?.onShifted(backlog.shifted - 1, isSent ? qos : 0, window.end);
+      if (!isSent) {
         session.lose('expired', 1);
         continue;
       }
@@ -158,6 +164,7 @@ export class Outbox implements Outlet {
     if (state === (type === PUBACK ? AWAITS_PUBACK : type === PUBCOMP ? AWAITS_PUBCOMP : AWAITS_PUBREC)) {
       window.set(seq, isReceived ? AWAITS_PUBCOMP : DONE);
       if (session.mailbox !== undefined) session.onProgress();
+      else this.loans?.onAcknowledged(seq);
     } else if (state !== DONE && state !== UNSENT && !(isReceived && state === AWAITS_PUBCOMP)) {
       return protocolError(`it sent a ${PACKET_NAMES[type]} out of turn, for packet id ${packetId}`);
     }
@@ -176,9 +183,20 @@ export class Outbox implements Outlet {
 
   /** The connection has ended, and the session no longer has this as its outlet. */
   close(): void {
+    const { session, window, backlog, broker } = this;
+    let lostCount = backlog.count;
     this.retained.finish();
-    this.session.lose('session-ended', this.backlog.count);
-    this.backlog.clear();
+    backlog.clear();
+    this.loans?.giveBack(({ message, group }, seq) => {
+      if (!broker.handOn(session.link, message, group)) return;
+      if (seq === undefined) lostCount--;
+      else window.set(seq, DONE);
+    });
+    session.lose('session-ended', lostCount);
+  }
+
+  private openLoans(): Loans {
+    return (this.loans ??= new Loans(this.connection, this.peer.context.clock));
   }
 
   /** Sets the writer up for a message, and returns whether the client takes a packet of that size [MQTT-3.1.2-25]. */
@@ -212,9 +230,13 @@ export class Outbox implements Outlet {
     this.traffic.publishesOut++;
   }
 
-  private defer(message: Message, qos: QoS, flags: number): void {
+  private defer(message: Message, qos: QoS, flags: number, group: number): void {
+    const { backlog } = this;
     if (this.writer.version < 5) this.writer.expirySeconds = message.expirySeconds;
-    if (!this.connection.isOverBudget(qos === 0 ? QOS_0_SHARE : 1)) return this.backlog.push(message, flags);
+    if (!this.connection.isOverBudget(qos === 0 ? QOS_0_SHARE : 1)) {
+      if (qos > 0 && group !== 0) this.openLoans().onDeferred(message, group, backlog.shifted + backlog.count);
+      return backlog.push(message, flags);
+    }
     this.session.lose('too-slow', 1);
     if (qos > 0) this.peer.hangUp(TOO_SLOW);
   }
