@@ -29,6 +29,7 @@ export function dropsOf(status: Status): Drop[] {
   }
   add('protocol', 'forward', status.forward?.refused);
   add('protocol', 'mqtt', status.mqtt?.dropped, status.mqtt?.refused);
-  for (const [name, { refused }] of Object.entries(text_protocols)) add('protocol', name, refused);
+  for (const [name, { refused, disconnected }] of Object.entries(text_protocols))
+    add('protocol', name, refused, disconnected);
   return drops;
 }

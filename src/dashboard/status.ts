@@ -107,6 +107,7 @@ export interface MqttStatus {
 export interface TextProtocolStatus {
   clients: number;
   refused: Reasons;
+  disconnected: Reasons;
 }
 
 /** A user who may see some devices, but not the gateway's own figures, gets none of the optional keys but `restricted`. */

@@ -89,6 +89,7 @@ for (const [protocol, publisher] of Object.entries(PUBLISHERS)) {
     for (const reader of partial) assert.ok(reader.length > 0 && reader.length < 50 * MB && reader.isIntact());
     const { text_protocols } = await gateway.status();
     for (const name of ['basic', 'http-stream']) assert.equal(text_protocols[name].disconnected, { 'too-slow': 1 });
+    assert.match((await gateway.cli('status')).stdout, /Drops[^]*protocol basic +too-slow +1/);
   });
 }
 

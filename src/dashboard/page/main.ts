@@ -14,9 +14,14 @@ import { TapView } from './tap.ts';
 const QUIET_MS = 15_000;
 
 /** On a phone these cards are below all the devices, so their trouble is named at the top too. */
-function troublesBelow({ upstreams }: Status): string[] {
-  const down = upstreams.filter(({ error }) => error !== undefined);
-  return down.map(({ name, pending }) => `Upstream ${name} is not taking messages: ${showCount(pending)} waiting.`);
+function troublesBelow({ upstreams, components = [] }: Status): string[] {
+  const isDown = ({ error }: { error?: string }): boolean => error !== undefined;
+  return [
+    ...upstreams
+      .filter(isDown)
+      .map(({ name, pending }) => `Upstream ${name} is not taking messages: ${showCount(pending)} waiting.`),
+    ...components.filter(isDown).map(({ name }) => `Component ${name} is not running.`),
+  ];
 }
 
 class Page {
