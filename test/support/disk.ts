@@ -63,7 +63,7 @@ export class SimulatedDisk {
   #isDead = false;
 
   /** With a `clock`, each call takes up to `maxDelayMs` of its time; without, it finishes in the same turn. */
-  constructor(random = seeded(1), { clock = undefined, maxDelayMs = 0 } = {}) {
+  constructor(random = seeded(1), { clock, maxDelayMs = 0 } = {}) {
     Object.assign(this, { random, clock, maxDelayMs });
   }
 
@@ -150,7 +150,7 @@ export class SimulatedDisk {
 
   async #turn(failure = () => undefined) {
     const delayMs = this.maxDelayMs * this.random.next();
-    await (this.clock && delayMs > 0 ? new Promise((resolve) => this.clock.after(delayMs, resolve)) : undefined);
+    await new Promise((resolve) => (this.clock && delayMs > 0 ? this.clock.after(delayMs, resolve) : resolve()));
     while (this.#stall !== undefined) await this.#stall;
     if (this.#isDead) await NEVER;
     if (failure() !== undefined) throw systemError(failure());
