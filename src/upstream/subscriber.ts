@@ -15,6 +15,8 @@ import { MESSAGE_IDS } from './window.ts';
 /** AWS takes no more, and no broker minds. */
 const FILTERS_PER_PACKET = 8;
 const HOME_ASSISTANT_STATUS = 'homeassistant/status';
+const FIRST_ASK_AGAIN_MS = 2000;
+const MAX_ASK_AGAIN_MS = 3600_000;
 const SYNC_RETRY_MS = 1000;
 /** A broker cannot have more unacknowledged than there are packet ids. */
 const MAX_UNACKNOWLEDGED = 65535;
@@ -23,6 +25,7 @@ const MAX_UNACKNOWLEDGED = 65535;
 export class Subscriber {
   /** The filters of each SUBSCRIBE that has not been answered, by packet id. */
   readonly unanswered = new Map<number, string[]>();
+  private readonly asksAgain = new Map<number, { delayMs: number; timer: Timer }>();
   private readonly reader: PublishReader;
   /** The packet ids to acknowledge once all that has been stored is synced. */
   private unacknowledged: number[] = [];
@@ -45,18 +48,20 @@ export class Subscriber {
     const filters = wanted.filter((filter) => wildcardSubscriptionAvailable || !/[+#]/.test(filter));
     this.reportRefused(wanted.filter((filter) => !filters.includes(filter)));
     for (let messageId = MESSAGE_IDS + 1; filters.length > 0; messageId++) {
-      const some = filters.splice(0, FILTERS_PER_PACKET);
-      // No Local is asked for only where it is needed, since some clouds refuse it.
-      const nl = config.version === 5;
-      const subscriptions: ISubscribePacket['subscriptions'] = some.map((topic) => ({ topic, qos: 1, nl }));
-      this.unanswered.set(messageId, some);
-      this.connection.write(encodePacket({ cmd: 'subscribe', messageId, subscriptions }, this.version));
+      this.ask(messageId, filters.splice(0, FILTERS_PER_PACKET));
     }
   }
 
+  /** A cluster refuses subscriptions while it elects a leader, so what is refused is asked for again. */
   onSuback({ messageId = 0, granted }: ISubackPacket): void {
-    this.reportRefused(this.unanswered.get(messageId)?.filter((_, i) => Number(granted[i]) >= 0x80) ?? []);
+    const refused = this.unanswered.get(messageId)?.filter((_, i) => Number(granted[i]) >= 0x80) ?? [];
     this.unanswered.delete(messageId);
+    if (refused.length === 0) return;
+    const last = this.asksAgain.get(messageId);
+    if (last === undefined) this.reportRefused(refused);
+    const delayMs = Math.min(MAX_ASK_AGAIN_MS, 2 * (last?.delayMs ?? FIRST_ASK_AGAIN_MS / 2));
+    const timer = this.bridge.context.clock.after(delayMs, () => this.ask(messageId, refused));
+    this.asksAgain.set(messageId, { delayMs, timer });
   }
 
   onPublish(bytes: Buffer, start: number, body: number, end: number): Violation | undefined {
@@ -79,7 +84,16 @@ export class Subscriber {
 
   close(): void {
     this.retry?.cancel();
+    for (const { timer } of this.asksAgain.values()) timer.cancel();
     this.unacknowledged = [];
+  }
+
+  private ask(messageId: number, filters: string[]): void {
+    // No Local is asked for only where it is needed, since some clouds refuse it.
+    const nl = this.bridge.config.version === 5;
+    const subscriptions: ISubscribePacket['subscriptions'] = filters.map((topic) => ({ topic, qos: 1, nl }));
+    this.unanswered.set(messageId, filters);
+    this.connection.write(encodePacket({ cmd: 'subscribe', messageId, subscriptions }, this.version));
   }
 
   private bringIn(message: Message): void {

@@ -59,7 +59,7 @@ export class SimulatedDisk {
   files = new Map();
 
   #removed = [];
-  #stall = undefined;
+  #stall: Promise<void> | undefined;
   #isDead = false;
 
   /** With a `clock`, each call takes up to `maxDelayMs` of its time; without, it finishes in the same turn. */

@@ -134,6 +134,8 @@ test('it starts on a read-only card, delivers its backlog and live readings, and
 
   shell('mount', '-o', 'remount,rw', disk.point);
   await gateway.printed(/journal is being written again/);
+  const { storage } = await waitFor('the control socket', () => gateway.status().catch(() => undefined));
+  assert.is(storage.error, undefined);
   assert.is(await gateway.stop(), 0);
 });
 

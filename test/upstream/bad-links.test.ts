@@ -208,6 +208,16 @@ test('a link that fails during the login does not make it give up MQTT 5', async
   assert.is((await board.until(({ connects }) => connects === 2)).protocol, '5');
 });
 
+test('a refused subscription is reported, and asked for again', async () => {
+  const board = await startBoard({ cloud: new Cloud({ onSubscribe: () => 0x80 }) });
+  const asked = () => board.cloud.peer.received.filter(({ cmd }) => cmd === 'subscribe').length;
+  await board.clock.advance(20_000);
+  assert.equal([asked(), board.logger.lines.filter((line) => line.includes('refused to send')).length], [4, 1]);
+  board.cloud.onSubscribe = () => {};
+  await board.clock.advance(200_000);
+  assert.equal([asked(), board.status().connects], [5, 1]);
+});
+
 test('a subscription that ends each connection is put off, so that readings get through', async () => {
   const oversize = { cmd: 'publish', topic: 'ferrule/test/dev/a/down', payload: Buffer.alloc(2 ** 20), retain: true };
   for (const onSubscribe of [() => HANG_UP, (_, peer) => void peer.send(oversize)]) {
