@@ -223,7 +223,9 @@ export class Session implements Endpoint, MailboxOwner {
         const isBehind = members.every(({ endpoint }) => endpoint.isReady?.() === false);
         return isBehind && members.some(({ sessionKey, qos }) => sessionKey === undefined || qos === 0);
       },
-      take: (message, group) => void (broker.handOn(link, message, group) || this.onOrphaned()),
+      take: (message, group) => {
+        if (!broker.handOn(link, message, group)) this.onOrphaned();
+      },
     });
   }
 }
