@@ -73,6 +73,9 @@ const LINES = [
   ['uid=04 12 34 56', { uid: '04 12 34 56' }],
   ['p=1,013.25', { p: 1013.25 }],
   ['Received: {"t":21.5}', { Received: { t: 21.5 } }],
+  ['21.5,40;', [21.5, 40]],
+  ['pos=10,05,t=5', { pos: [10, 5], t: 5 }],
+  ['1.013,25;', [1013.25]],
   ['<7,56,45>', [7, 56, 45]],
   ['Luft: 21,5 °C Feuchte: 40,2 %', { Luft: 21.5, Feuchte: 40.2 }, { Luft: '°C', Feuchte: '%' }],
   ['a=1,2nd=5', { a: 1, '2nd': 5 }],
@@ -207,6 +210,10 @@ test("a header's separator holds for its rows, and a row of units names them", a
 test('a message between rows does not rename the columns', async () => {
   const { data } = await decode('temp,rh\n21.5,40\nSensor lost, retrying\n21.5,40\nERROR,timeout\n21.5,40\n');
   assert.equal(data, [climate, 'Sensor lost, retrying', climate, 'ERROR,timeout', climate]);
+});
+
+test('a sentence with a quantity in it is no row', async () => {
+  assert.equal((await decode('temp,rh\n21.5,40\nSupply is low, 3 V\n')).data, [climate, 'Supply is low, 3 V']);
 });
 
 test('other shapes are still read once there is a header', async () => {

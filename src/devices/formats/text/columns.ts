@@ -1,6 +1,6 @@
 /** Lines such as `7,56,45`, and the header that may name their columns. */
 import { MAX_FIELDS } from '../../units.ts';
-import { freeName, isKnownUnit, readNumber, readScalar } from './values.ts';
+import { DECIMAL_COMMA, freeName, isKnownUnit, readNumber, readScalar } from './values.ts';
 
 export interface Row {
   /** A space stands for any run of them. */
@@ -29,6 +29,9 @@ export function findSeparator(line: string, decimal: string | undefined): string
     .replace(/"[^"]*"/g, '""')
     .replaceAll(',\t', ', ')
     .trim();
+  // A semicolon that only ends the row, as in `21.5,40;`. But `21,5;` and `1.013,25;` are one number each.
+  const [, row] = /^([^,;]*,[^;]*);$/.exec(bare) ?? [];
+  if (row !== undefined && decimal !== ',' && !DECIMAL_COMMA.test(row) && !/[\t|]/.test(row)) return ',';
   const plain = [';', '\t', '|'].find((separator) => bare.includes(separator));
   if (plain !== undefined) return plain;
   if (!bare.includes(',')) return line.includes('\t') ? '\t' : ' ';
@@ -40,7 +43,8 @@ export function findSeparator(line: string, decimal: string | undefined): string
 
 /** Undefined for a line too large to be a row. */
 export function splitRow(line: string, separator: string): Row | undefined {
-  const pieces = separator === ' ' ? line.trim().split(/ +/) : line.split(separator);
+  const bare = separator === ';' ? line : line.replace(/(?<=\d);$/, '');
+  const pieces = separator === ' ' ? bare.trim().split(/ +/) : bare.split(separator);
   const cells: string[] = [];
   let isQuoteOpen = false;
   for (const piece of pieces) {

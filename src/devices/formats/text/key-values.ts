@@ -33,7 +33,7 @@ const KEY = /^(?=.*\p{L})[\p{L}\p{N}_][^\t"{},;|=!?]{0,63}$/u;
 const LAST_BREAK = /^([^]*)(?:(?<!\d),|,(?!\d\S* )|[;|&\t\r\n]| {2}| - )([^]*\S[^]*)$/;
 /** A logger's date and time of day, or its count of milliseconds, before the first key. */
 const STAMP =
-  /^\[? *((?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ,]+)?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?|\d{4,15}|(?<=\[ *)[\d.]{1,15})[\]\s,;|:>-]+(?=\p{L})/u;
+  /^\[? {0,16}((?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ,]+)?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:\d\d)?|\d{4,15}|(?<=\[ {0,16})[\d.]{1,15})[\]\s,;|:>-]+(?=\p{L})/u;
 /** Between one quantity in two units, as in `23.1°C 73.6°F`, `23.1C/73.6F` and `3.7V (85%)`. */
 const NEXT_QUANTITY = /(?<=[^\d\s,/])(?:,? +\(?| *\/ +|(?<=[CF])\/)(?=[+-]?\d)/;
 
@@ -92,7 +92,7 @@ function hasDecimalCommas(line: string): boolean | undefined {
 
 /** Several numbers under one key, such as `1,2,3`. A leading zero shows that `04 12 34` and `1,013.25` are not that. */
 function readList(value: string): (number | null)[] | undefined {
-  if (/(^|[\s,])0\d/.test(value) && !/\d\.\d.*[\s,]/.test(value)) return undefined;
+  if (/(^| )0\d+( |$)|^[+-]?\d+,0\d\d\.\d+$/.test(value)) return undefined;
   const numbers = value.split(/\s*,\s*|\s+/).map(readNumber);
   return numbers.length > 1 && numbers.every((number) => number !== undefined) ? numbers : undefined;
 }

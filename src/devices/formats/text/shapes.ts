@@ -111,7 +111,7 @@ export class Shapes {
       return this.found('text');
     }
     // Python prints a tuple in brackets, and many sketches put markers around a row.
-    const row = /^(\(.*\)|<.*,.*>)$/.test(line) ? line.slice(1, -1) : untrimmed;
+    const row = /^(\(.*\)|<[^,]*,.*>)$/.test(line) ? line.slice(1, -1) : untrimmed;
     return this.allows('csv') && this.table.read(row) && this.found('csv');
   }
 

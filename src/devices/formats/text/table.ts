@@ -50,7 +50,9 @@ export class Table {
     const { candidate } = this;
     const fitsCandidate = candidate?.separator === separator && fits(candidate.names);
     const isNamed = (fitsCandidate || fits(this.names)) && (separator !== ' ' || this.isExpected);
-    const hasNumber = cells.some((cell) => readNumber(cell) !== undefined || quantityIn(cell) !== undefined);
+    const hasNumber =
+      cells.some((cell) => readNumber(cell) !== undefined) ||
+      (isNamed && cells.some(quantityIn) && !/\p{L} +\p{L}/u.test(line));
     const isValues = isData(row) || (hasNumber && (isNamed || (this.isExpected && separator !== ' ')));
     const units = !isValues && fitsCandidate ? readUnits(row) : undefined;
     if (units !== undefined) {

@@ -17,7 +17,7 @@ export function freeName(name: string, isTaken: (name: string) => boolean): stri
 }
 
 const NUMBER = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
-const DECIMAL_COMMA = /^[+-]?(\d+|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?$/i;
+export const DECIMAL_COMMA: RegExp = /^[+-]?(\d+|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?$/i;
 const THOUSANDS = /^[+-]?[1-9]\d{0,2}((,\d{3})+\.\d+|([ '\u00a0\u202f]\d{3})+([.,]\d+)?)$/;
 /** What Arduino's `print`, C and Python make of a float that is not a number. */
 export const NOT_A_NUMBER = /^[+-]?(nan|inf|infinity|ovf)$/i;
