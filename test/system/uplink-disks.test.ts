@@ -1,47 +1,17 @@
 // Needs: e2fsprogs mount python3
-import { execFileSync } from 'node:child_process';
-import { mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { range, unique } from '../support/board.ts';
+import { card, cutPower, ext4Card, shell } from '../support/card.ts';
 import { Cloud } from '../support/cloud.ts';
 import { listener, startGateway } from '../support/gateway.ts';
 import { mqttClient } from '../support/mqtt.ts';
 import { freePort } from '../support/network.ts';
 import { plugIn } from '../support/serial.ts';
-import { cleanUp, tempFolder, test } from '../support/suite.ts';
+import { test } from '../support/suite.ts';
 import { assertAllInOrder, isReading, jsonDevice, numberedLines, upstreamTo } from '../support/uplink.ts';
 import { waitFor } from '../support/wait.ts';
-
-const shell = (program, ...args) => execFileSync(program, args, { stdio: 'pipe' });
-
-/** A file system of the test's own, where a gateway that is started in `folder` has its data. */
-function card(mountArguments) {
-  const folder = tempFolder();
-  const point = join(folder, 'data');
-  const isMounted = () => statSync(point).dev !== statSync(folder).dev;
-  const mount = (...more) => shell('mount', ...more, ...mountArguments(folder), point);
-  mkdirSync(point);
-  cleanUp(() => isMounted() && shell('umount', '--lazy', point));
-  return { folder, point, mount, isMounted };
-}
-
-function ext4Card() {
-  const image = (folder) => join(folder, 'card.img');
-  const made = card((folder) => ['-o', 'loop', image(folder)]);
-  shell('mkfs.ext4', '-q', image(made.folder), '64M');
-  return made;
-}
-
-/** Adds a byte to a canary, and stops the file system dead with nothing flushed: EXT4_IOC_SHUTDOWN, NOLOGFLUSH. */
-function cutPower({ point, isMounted }) {
-  assert.ok(isMounted(), 'only ever the image');
-  const script = `import fcntl, os, struct, sys
-fd = os.open(sys.argv[1] + "/canary", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-os.write(fd, b"!")
-fcntl.ioctl(fd, 0x8004587D, struct.pack("I", 2))`;
-  shell('python3', '-c', script, point);
-}
 
 test('real power cuts on ext4 lose nothing that was acknowledged, and reuse no seq', async () => {
   const [disk, sensor] = [ext4Card(), plugIn()];
