@@ -12,6 +12,7 @@ import { simulatedBroker } from '../support/broker.ts';
 import { seeded } from '../support/random.ts';
 import { scramClient } from '../support/scram.ts';
 import { test } from '../support/suite.ts';
+import { waitFor } from '../support/wait.ts';
 
 const PASSWORDS = 'ann:one\nbob:two\n';
 
@@ -315,6 +316,19 @@ test('an authenticator is asked first; one that throws, hangs or talks nonsense 
     results.map((result) => result.user ?? result),
     ['yes', 'other', 'ann', 'bad-credentials', 'bad-credentials', 'busy', 'busy'],
   );
+});
+
+test('a SCRAM exchange that began before a reload does not let in a user whom it removed', async () => {
+  const world = await guarded();
+  const [client, authenticationMethod] = [scramClient('ann', 'one'), 'SCRAM-SHA-256'];
+  const ann = world.open();
+  const properties = { authenticationMethod, authenticationData: client.first };
+  ann.send({ cmd: 'connect', protocolVersion: 5, clientId: 'ann', properties });
+  const [challenge] = await waitFor('the challenge', () => ann.take().then((packets) => packets.length > 0 && packets));
+  await guarded({ passwords: 'bob:two' }, world);
+  const authenticationData = client.answer(challenge.properties.authenticationData);
+  ann.send({ cmd: 'auth', reasonCode: 0x18, properties: { authenticationMethod, authenticationData } });
+  assert.is((await ann.next()).reasonCode, 0x89);
 });
 
 test.run();

@@ -1,5 +1,12 @@
 import { quote } from '../../base/logger.ts';
-import { type Credentials, type Denial, DENIALS, type Exchange, type Identity } from '../../core/access.ts';
+import {
+  type Access,
+  type Credentials,
+  type Denial,
+  DENIALS,
+  type Exchange,
+  type Identity,
+} from '../../core/access.ts';
 import {
   BAD_AUTHENTICATION_METHOD,
   BAD_CREDENTIALS,
@@ -32,6 +39,8 @@ export class Login {
   /** Set while the client has a challenge to answer. */
   private challenged: Exchange | undefined;
   private isChecking = false;
+  /** The rules that the exchange began under. */
+  private access: Access | undefined;
 
   /** `onAdmitted` is called once. A client that fails is hung up on. */
   constructor(
@@ -44,6 +53,7 @@ export class Login {
 
   async start(data: Buffer | undefined): Promise<void> {
     const { access } = this.peer.context.broker;
+    this.access = access;
     if (this.method !== undefined) return this.step(access.startExchange(this.credentials, this.method), data);
     const identity = await access.logIn(this.credentials);
     // A reload during the check may have changed the password.
@@ -75,6 +85,8 @@ export class Login {
       return peer.hangUp(new Violation(BAD_AUTHENTICATION_METHOD, text));
     }
     if (typeof turn === 'string') return this.deny(turn);
+    // A reload may have changed the password, and an exchange cannot start over. One that is in is revoked if so.
+    if (this.identity === undefined && this.access !== peer.context.broker.access) return this.deny('busy');
     if ('identity' in turn) return this.admit(turn);
     this.challenged = exchange;
     this.sendAuth(CONTINUE_AUTHENTICATION, turn.challenge);
