@@ -33,6 +33,9 @@ export interface LogContext extends Surroundings {
   readonly totals: { appends: number; bytesWritten: number; syncs: number; damagedBytes: number };
   /** The logs with records that are not yet synced. */
   readonly unsynced: Set<Syncable>;
+  readonly openings: {
+    run(folder: string, work: () => Promise<unknown>): Promise<{ done: Promise<unknown> }>;
+  };
   readonly damage: DamageReporter;
   /** Says that a log has `bytes` to write, and the disk has no room. */
   onDiskFull(bytes: number): void;

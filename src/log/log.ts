@@ -1,4 +1,5 @@
 import type { Timer } from '../base/clock.ts';
+import type { Disk } from '../base/disk.ts';
 import type { LogContext, Syncable } from './context.ts';
 import { seal } from './record.ts';
 import { listSegments, type Segment } from './segments.ts';
@@ -16,6 +17,18 @@ const CONGESTED_BYTES = 5 * 2 ** 20;
 const MAX_TAIL_BYTES = 8 * 2 ** 20;
 /** A disk that finishes nothing for this long is stalled, not slow, and live traffic stops waiting for it. */
 const STALL_MS = 1000;
+
+/** What a crashed process wrote may be in the page cache only, and from here on it counts as synced. */
+async function inherit(disk: Disk, segments: readonly Segment[]): Promise<void> {
+  for (const { path } of segments.slice(-1)) {
+    try {
+      const file = await disk.open(path);
+      await file.sync().finally(() => file.close());
+    } catch {
+      // It must always start. Reading or writing will report what is wrong with the disk.
+    }
+  }
+}
 
 /** An append-only sequence of records. Appending never waits: the disk catches up behind it. */
 export class Log implements Syncable, WriterTarget {
@@ -36,6 +49,7 @@ export class Log implements Syncable, WriterTarget {
     readonly context: LogContext,
     readonly folder: string,
     readonly segments: Segment[],
+    readonly inherited: Promise<unknown>,
   ) {
     const last = segments.at(-1);
     this.salt = last?.salt ?? Math.floor(context.random() * 2 ** 32);
@@ -48,19 +62,8 @@ export class Log implements Syncable, WriterTarget {
   /** New records go to a new segment: the last one's end may be torn. */
   static async open(context: LogContext, folder: string): Promise<Log> {
     const segments = await listSegments(context.disk, folder);
-    const last = segments.at(-1);
-    try {
-      // What a crashed process wrote may be in the page cache only, and from here on it counts as synced.
-      const file = last && (await context.disk.open(last.path));
-      try {
-        await file?.sync();
-      } finally {
-        await file?.close();
-      }
-    } catch {
-      // It must always start. Reading or writing will report what is wrong with the disk.
-    }
-    return new Log(context, folder, segments);
+    const { done } = await context.openings.run(folder, () => inherit(context.disk, segments));
+    return new Log(context, folder, segments, done);
   }
 
   /** The position of the oldest record. */

@@ -1,8 +1,9 @@
 import { every, type Timer } from '../base/clock.ts';
 import { describeError } from '../base/errors.ts';
 import type { StorageConfig } from './config.ts';
-import type { LogContext, Surroundings } from './context.ts';
+import type { LogContext, Surroundings, Syncable } from './context.ts';
 import { Damage } from './damage.ts';
+import { Openings } from './openings.ts';
 import { Share } from './share.ts';
 import { Store } from './store.ts';
 import { Stream, type StreamPolicy } from './stream.ts';
@@ -34,12 +35,14 @@ export class Storage {
 
   constructor(surroundings: Surroundings, config: StorageConfig, quotaBytes: number) {
     const totals = { appends: 0, bytesWritten: 0, syncs: 0, damagedBytes: 0 };
+    const unsynced = new Set<Syncable>();
     this.damage = new Damage(surroundings, totals);
     this.context = {
       ...surroundings,
       policy: { syncIntervalMs: 0, historyMs: 0 },
       totals,
-      unsynced: new Set(),
+      unsynced,
+      openings: new Openings(surroundings, unsynced),
       damage: this.damage,
       onDiskFull: (bytes) => {
         this.makingRoom ??= this.makeRoom(bytes + SPARE_BYTES).then(() => (this.makingRoom = undefined));

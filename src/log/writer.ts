@@ -15,6 +15,8 @@ export interface WriterTarget {
   readonly salt: number;
   readonly tail: Tail;
   readonly segments: Segment[];
+  /** Resolves once the segments from before this process are synced. New records may speak of theirs. */
+  readonly inherited: Promise<unknown>;
   onSynced(): void;
 }
 
@@ -165,6 +167,7 @@ export class Writer {
       if (this.recovering !== undefined) throw this.failure;
     }
     await this.closeFile();
+    await this.log.inherited;
     const at = this.written - block.start;
     const segment = newSegment(folder, {
       number: this.nextNumber++,

@@ -141,6 +141,48 @@ test('a disk that stalls holds up no live reading', async () => {
   assert.ok(await board.synced());
 });
 
+for (const how of ['kill', 'restart']) {
+  test(`a disk that stalls at the start after a ${how}: readings flow, and acknowledgements wait for it`, async () => {
+    let board = await startBoard({ isOffline: true });
+    board.readMany(0, 10);
+    await board.clock.advance(100);
+    if (how === 'restart') await board.finish(board.upstream.stop().then(() => board.storage.close()));
+    let release;
+    board = await board.kill({ isOffline: false }, ({ disk }) => (release = disk.stallSyncs()));
+    const answers = [];
+    board.readMany(10, 20);
+    board.storage.whenSynced((stored) => answers.push(stored));
+    await board.drained();
+    assert.equal([board.cloud.numbers(), answers, board.disk.stalledSyncs], [range(0, 20), [], 1]);
+    assert.match(board.storage.failure, 'stopped answering');
+    assert.is(board.disk.paths('journal').length, 1, 'nothing is built on records that may not be stored');
+
+    release();
+    await board.clock.advance(100);
+    assert.equal([answers, board.storage.failure], [[true], undefined]);
+    board = await board.powerCut();
+    board.readMany(20, 30);
+    await board.drained();
+    const names = board.cloud.json('dev/boiler/up').map(({ series, seq }) => `${series} ${seq}`);
+    assert.is(new Set(names).size, 30);
+  });
+}
+
+test('what a table held at a stalled start is not vouched for until it is synced', async () => {
+  let world = simulatedStorage();
+  (await world.finish(world.storage.openStore('table'))).set('key', 1);
+  await world.clock.advance(100);
+  world = world.kill();
+  const [release, answers] = [world.disk.stallSyncs(), []];
+  assert.is((await world.finish(world.storage.openStore('table'))).get('key'), 1);
+  world.storage.whenSynced((stored) => answers.push(stored));
+  await world.clock.advance(60_000);
+  assert.equal(answers, []);
+  release();
+  await world.clock.settle();
+  assert.equal(answers, [true]);
+});
+
 test('the card is synced every 30 s with a healthy link, each second without one, and never when idle', async () => {
   const board = await startBoard();
   const during = async (action) => {

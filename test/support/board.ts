@@ -44,7 +44,11 @@ export async function startBoard(options = {}) {
     onHomeAssistant: (name) => homeAssistantCalls.push(name),
   };
   const client = broker.connect({ clientId: 'local', trusted: true });
-  const again = (next, changes) => (link.cut(), startBoard({ ...options, cloud, clouds, world: next, ...changes }));
+  function again(next, changes = {}, prepare = (_next) => {}) {
+    prepare(next);
+    link.cut();
+    return startBoard({ ...options, cloud, clouds, world: next, ...changes });
+  }
 
   const board = {
     ...context,
@@ -88,12 +92,8 @@ export async function startBoard(options = {}) {
       board.upstream = await finish(Upstream.start(context, upstreamConfig(newTable)));
     },
     /** Each of these resolves to the board's next life. `prepare` may change the world before it starts. */
-    kill: (changes = {}) => again(world.kill(), changes),
-    powerCut(changes = {}, prepare = (_next) => {}) {
-      const next = world.powerCut();
-      prepare(next);
-      return again(next, changes);
-    },
+    kill: (changes, prepare) => again(world.kill(), changes, prepare),
+    powerCut: (changes, prepare) => again(world.powerCut(), changes, prepare),
     async restart(changes = {}) {
       await finish(board.upstream.stop().then(() => storage.close()));
       return board.kill(changes);

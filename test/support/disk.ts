@@ -56,10 +56,12 @@ export class SimulatedDisk {
   /** Syncs report success and do nothing: for showing that a test can fail. */
   ignoresSyncs = false;
   totals = { writes: 0, syncs: 0, bytesRead: 0 };
+  stalledSyncs = 0;
   files = new Map();
 
   #removed = [];
   #stall: Promise<void> | undefined;
+  #syncStall: Promise<void> | undefined;
   #isDead = false;
 
   /** With a `clock`, each call takes up to `maxDelayMs` of its time; without, it finishes in the same turn. */
@@ -91,6 +93,13 @@ export class SimulatedDisk {
     let release;
     this.#stall = new Promise((resolve) => (release = resolve));
     return () => release((this.#stall = undefined));
+  }
+
+  /** The same for syncs alone. `stalledSyncs` counts those that wait. */
+  stallSyncs() {
+    let release;
+    this.#syncStall = new Promise((resolve) => (release = resolve));
+    return () => release((this.#syncStall = undefined));
   }
 
   /** kill -9: the page cache lives on, and is no safer than it was. */
@@ -175,6 +184,10 @@ export class SimulatedDisk {
       sync: async () => {
         // A sync answers only for what was written before it began.
         const { length } = file;
+        if (this.#syncStall !== undefined) {
+          this.stalledSyncs++;
+          await this.#syncStall;
+        }
         await this.#turn();
         this.totals.syncs++;
         if (this.ignoresSyncs) return;
