@@ -243,6 +243,13 @@ test('mutated messages on WebSocket and MQTT are counted and skipped, and the ne
   }
 });
 
+test('TCP: frames that are not yet whole count against limits.total_buffer', async () => {
+  const gateway = await startGateway(`[limits]\ntotal_buffer = "1MB"\n${LISTENERS}`);
+  const peers = await Promise.all(['a', 'b'].map((name) => greeted(gateway, name)));
+  for (const peer of peers) void peer.send({ ...publish('', Buffer.alloc(700_000), 6), length: 800_000 });
+  await gateway.statusWhere(({ forward }) => forward.peers.filter(({ state }) => state === 'online').length === 1);
+});
+
 test("a serial device's name is reserved, even from a peer that had it first", async () => {
   const gateway = await startGateway(LISTENERS);
   const squatter = await greeted(gateway, 'boiler');

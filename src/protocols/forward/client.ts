@@ -6,7 +6,7 @@ import type { Link } from '../../core/link.ts';
 import { idProblem } from '../../forward/addresses.ts';
 import type { Line } from '../../forward/line.ts';
 import { RUN_ID_BYTES, type Session } from '../../forward/session.ts';
-import type { Connection } from '../../platform/connection.ts';
+import { type Connection, NO_ROOM_FOR_INPUT } from '../../platform/connection.ts';
 import { type Content, Frame, type FrameHandler, HELLO, KIND, type Layout } from '../../wire/forward/frame.ts';
 import type { Guests } from './guests.ts';
 
@@ -17,6 +17,8 @@ export const KEEP_ALIVE_MS = 30_000;
 export interface Carrier {
   readonly layout: Layout;
   read(bytes: Buffer, start: number, end: number): void;
+  /** How much it keeps of a frame that is not yet whole, where the transport does not. */
+  heldBytes?(): number;
   write(type: number, id: Uint8Array, content: Content, out: Connection): void;
 }
 
@@ -51,7 +53,11 @@ export class Client implements FrameHandler, Line {
     this.carrier = carrierFor(this);
     this.layout = this.carrier.layout;
     this.deadline = clock.after(limits.login_timeout, () => this.refuse('no-hello', 'it said no HELLO in time'));
-    connection.start({ onBytes: (bytes, start, end) => this.onBytes(bytes, start, end), onClose: () => this.hangUp() });
+    connection.start({
+      onBytes: (bytes, start, end) => this.onBytes(bytes, start, end),
+      onNoRoom: () => this.hangUp(NO_ROOM_FOR_INPUT),
+      onClose: () => this.hangUp(),
+    });
   }
 
   /** Whether it has got as far as a HELLO, or needs none. */
@@ -141,6 +147,8 @@ export class Client implements FrameHandler, Line {
     this.carrier.read(bytes, start, end);
     const confirms = this.member?.session.confirms;
     confirms?.sync();
+    const heldBytes = connection.isOpen ? this.carrier.heldBytes?.() : undefined;
+    if (heldBytes !== undefined && !connection.holdInput(heldBytes)) return this.hangUp(NO_ROOM_FOR_INPUT);
     if (confirms?.isBusy === true && !this.isWaitingForSync) {
       this.isWaitingForSync = true;
       connection.pause();

@@ -40,6 +40,7 @@ function streamCarrier({ limits }: ListenerContext, layout: Layout, client: Clie
   return {
     layout,
     read: (bytes, start, end) => reader.push(bytes, start, end),
+    heldBytes: () => reader.waitingBytes,
     write: (type, id, content, out) => writeFrame(layout, type, id, content, out),
   };
 }

@@ -108,6 +108,10 @@ export class Session implements Receiver, FrameHandler {
     for (const group of this.subscribers.keys()) group.wake();
   }
 
+  onNoRoom(): void {
+    this.close('unfinished requests fill limits.total_buffer');
+  }
+
   onClose(): void {
     this.proceed();
   }
@@ -153,9 +157,7 @@ export class Session implements Receiver, FrameHandler {
     }
     if (!this.isBusy && connection.isOpen) this.onFault?.();
     if (!connection.isOpen) return this.release();
-    if (!connection.holdInput(this.reader.heldBytes + this.producer.heldBytes)) {
-      this.close('unfinished requests fill limits.total_buffer');
-    }
+    if (!connection.holdInput(this.reader.heldBytes + this.producer.heldBytes)) this.onNoRoom();
   }
 
   private handle(request: Request): Promise<void> | undefined {
