@@ -8,6 +8,7 @@ import { Directory } from '../forward/directory.ts';
 import { quotaBytes, type StorageConfig } from '../log/config.ts';
 import { MemoryDisk } from '../log/memory-disk.ts';
 import { Storage } from '../log/storage.ts';
+import type { Store } from '../log/store.ts';
 import type { Stream } from '../log/stream.ts';
 import { Addons } from '../platform/addons.ts';
 import { SystemClock } from '../platform/clock.ts';
@@ -39,6 +40,7 @@ export interface Services {
   readonly reader: PortReader;
   readonly ledger: CommandLedger;
   readonly peers: Directory;
+  readonly roster: Store<true>;
 }
 
 function quotaIn(folder: DataFolder, config: StorageConfig): number {
@@ -76,6 +78,7 @@ export async function openServices(
     reader,
     ledger: await CommandLedger.open(storage),
     peers: new Directory(),
+    roster: await storage.openStore('peers'),
   };
 }
 

@@ -1,4 +1,5 @@
 import type { CoreContext } from '../core/context.ts';
+import type { Store } from '../log/store.ts';
 import type { CommandLedger } from './command-ledger.ts';
 import type { Directory } from './directory.ts';
 
@@ -6,4 +7,6 @@ import type { Directory } from './directory.ts';
 export interface ForwardContext extends CoreContext {
   readonly ledger: CommandLedger;
   readonly peers: Directory;
+  /** The names of the network peers that are connected or may yet come back, for the next start. */
+  readonly roster: Store<true>;
 }

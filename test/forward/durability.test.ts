@@ -20,7 +20,8 @@ async function gatewayOn(world = simulatedStorage()) {
   const broker = new Broker(clock, limits, storage, await finish(storage.openStore('retained')));
   broker.capture(journal, ['dev/#']);
   const ledger = await finish(CommandLedger.open(storage));
-  const guests = new Guests({ ...world, limits, broker, journal, ledger, peers: new Directory() });
+  const roster = await finish(storage.openStore('peers'));
+  const guests = new Guests({ ...world, limits, broker, journal, ledger, roster, peers: new Directory() });
   const shown = [];
   const watcher = broker.connect(
     { clientId: 'watcher' },
@@ -154,6 +155,7 @@ test('peers that have left give way to new ones, and leave nothing behind', asyn
   assert.match(guests.obstacleTo('d'), 'limits.connections');
   for (const { leave } of staying) leave();
   await clock.advance(600_000);
+  assert.is(guests.context.roster.size, 0);
   assert.equal([guests.status().peers.length, broker.devices.size, broker.retained.count], [0, 0, 0]);
 });
 

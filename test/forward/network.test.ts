@@ -243,6 +243,20 @@ test('mutated messages on WebSocket and MQTT are counted and skipped, and the ne
   }
 });
 
+test('after a crash a peer is said to be offline, and a command waits for it to come back', async () => {
+  const gateway = await startGateway(LISTENERS);
+  const before = await greeted(gateway, 'pump');
+  await before.send(numbered(0, '1'));
+  await before.untilConfirmed(1);
+  await gateway.stop('SIGKILL');
+
+  const again = await startGateway(LISTENERS, { folder: gateway.folder });
+  const status = await subscribe(again.port(), 'dev/pump/status');
+  assert.is((await status.first(1))[0].json.state, 'offline');
+  await status.client.publishAsync('dev/pump/down', '7', { qos: 1 });
+  assert.equal(await (await greeted(again, 'pump')).next(), numbered(0, '7'));
+});
+
 test('TCP: frames that are not yet whole count against limits.total_buffer', async () => {
   const gateway = await startGateway(`[limits]\ntotal_buffer = "1MB"\n${LISTENERS}`);
   const peers = await Promise.all(['a', 'b'].map((name) => greeted(gateway, name)));

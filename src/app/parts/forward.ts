@@ -4,7 +4,7 @@ import type { Part } from '../part.ts';
 import type { Services } from '../services.ts';
 
 export function forwardPart(services: Services): Part {
-  const { broker, ledger } = services;
+  const { broker, ledger, roster } = services;
   let guests: Guests | undefined;
   let mqttPeers: MqttPeers | undefined;
 
@@ -36,6 +36,7 @@ export function forwardPart(services: Services): Part {
         (await import('../../protocols/forward/websocket.ts')).serveWebSocket(context, loadGuests()),
     },
     apply: async (config) => {
+      if (roster.size > 0) loadGuests().recall();
       ledger.answerOrphans((device) => broker.devices.get(device) ?? link);
       guests?.evict(config.device.map(({ name }) => name));
     },

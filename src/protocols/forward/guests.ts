@@ -105,9 +105,16 @@ export class Guests {
   close(name: string, session: Session): void {
     const guest = this.guests.get(name);
     session.leave();
-    if (guest === undefined || guest.peer.sessions.length > 0) return;
-    guest.announce('offline');
-    guest.linger = this.context.clock.after(LINGER_MS, () => this.remove(guest, 'the peer has left'));
+    if (guest?.peer.sessions.length === 0) this.awaitReturn(guest);
+  }
+
+  /** Takes the last run's peers to have just left. After a crash, the cloud would else hold them online for good. */
+  recall(): void {
+    const { roster } = this.context;
+    for (const name of Array.from(roster.keys())) {
+      if (this.obstacleTo(name) !== undefined) roster.delete(name);
+      else if (!this.guests.has(name)) this.awaitReturn(this.add(name));
+    }
   }
 
   /** Counts and logs what was turned away. `who` is a client's address or id. */
@@ -132,6 +139,11 @@ export class Guests {
     for (const guest of this.guests.values()) this.remove(guest, 'the gateway was stopped');
   }
 
+  private awaitReturn(guest: Guest): void {
+    guest.announce('offline');
+    guest.linger = this.context.clock.after(LINGER_MS, () => this.remove(guest, 'the peer has left'));
+  }
+
   private firstAbsent(): Guest | undefined {
     return [...this.guests.values()].find(({ linger }) => linger !== undefined);
   }
@@ -147,17 +159,19 @@ export class Guests {
     const guest = new Guest(context, name, link);
     guests.set(name, guest);
     context.peers.set(name, guest.peer);
+    if (context.roster.get(name) === undefined && context.roster.set(name, true)) context.roster.log.sync();
     return guest;
   }
 
   private remove(guest: Guest, reason: string): void {
-    const { broker, peers } = this.context;
+    const { broker, peers, roster } = this.context;
     for (const line of guest.peer.sessions.map((session) => session.line)) line.hangUp?.(reason);
     guest.linger?.cancel();
     guest.commands.stop(reason);
     guest.peer.link.close();
     broker.retained.forget(`dev/${guest.name}/status`);
     peers.delete(guest.name);
+    if (!this.isStopped) roster.delete(guest.name);
     this.guests.delete(guest.name);
   }
 }
