@@ -50,7 +50,10 @@ export class Cloud {
 
   #take(from, count) {
     const due = this.next[from] ?? 0;
-    if (count < due) return void this.repeats++;
+    if (count < due) {
+      this.repeats++;
+      return;
+    }
     if (count > due) this.gaps++;
     this.next[from] = count + 1;
     this.taken++;

@@ -59,7 +59,8 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
   },
   component: {
     usage: 'set-aside [NAME] | retry|discard|forget NAME',
-    summary: 'Print, retry or discard the messages that bolts gave up on, or drop the backlog of one that has left the config.',
+    summary:
+      'Print, retry or discard the messages that bolts gave up on, or drop the backlog of one that has left the config.',
     load: () => import('./component.ts'),
   },
   release: {

@@ -13,7 +13,9 @@ export class SystemClock implements Clock {
   readonly bootId =
     parseInt(readFact('/proc/sys/kernel/random/boot_id')?.slice(0, 8) ?? '', 16) || Math.floor(Math.random() * 2 ** 32);
   /** Makes `performance.now` count from boot, as the reader thread does. A delay between the two reads errs low. */
-  private readonly startMs = Math.max(...[0, 1, 2].map(() => Number(process.hrtime.bigint()) / 1e6 - performance.now()));
+  private readonly startMs = Math.max(
+    ...[0, 1, 2].map(() => Number(process.hrtime.bigint()) / 1e6 - performance.now()),
+  );
   private trusted = false;
   private checked = { atMs: -Infinity, offsetMs: this.wallMs() - this.monotonicMs() };
   private kernelErrorUs = (): number => -1;
