@@ -45,6 +45,15 @@ static napi_value clock_error_us(napi_env env, napi_callback_info info) {
   return integer_value(env, adjtimex(&state) < 0 ? -1 : (int)state.maxerror);
 }
 
+static napi_value evict(napi_env env, napi_callback_info info) {
+  napi_value argument;
+  int32_t fd = -1;
+  if (!get_arguments(env, info, 1, &argument)) return NULL;
+  napi_get_value_int32(env, argument, &fd);
+  posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+  return NULL;
+}
+
 static napi_value send_datagram(napi_env env, napi_callback_info info) {
   napi_value arguments[2];
   struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -67,5 +76,6 @@ void export_system_calls(napi_env env, napi_value exports) {
   export_function(env, exports, "openPty", open_pty);
   export_function(env, exports, "overruns", overruns);
   export_function(env, exports, "clockErrorUs", clock_error_us);
+  export_function(env, exports, "evict", evict);
   export_function(env, exports, "sendDatagram", send_datagram);
 }

@@ -59,7 +59,7 @@ export async function openServices(
   if (clock instanceof SystemClock && helper !== undefined) clock.askKernel(() => helper.clockErrorUs());
 
   const topics = new TopicTable();
-  const disk = config.storage.memory ? new MemoryDisk() : new SystemDisk(folder.path);
+  const disk = config.storage.memory ? new MemoryDisk() : new SystemDisk(folder.path, helper);
   const storage = new Storage({ ...base, topics, disk }, config.storage, quotaIn(folder, config.storage));
   const journal = await storage.openStream('journal', 'journal', { whenFull: config.storage.when_full });
   const broker = new Broker(clock, base.limits, storage, await storage.openStore('retained'));

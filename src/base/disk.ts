@@ -4,6 +4,8 @@ export interface DiskFile {
   /** Returns less than `into` holds only at the end of the file. */
   read(into: Uint8Array, position: number): Promise<number>;
   sync(): Promise<void>;
+  /** Drops the system's copy of what it takes for written, where that can be done, so that reads come from the card. */
+  evict(): void;
   truncate(size: number): Promise<void>;
   close(): Promise<void>;
 }

@@ -18,12 +18,17 @@ const MAX_TAIL_BYTES = 8 * 2 ** 20;
 /** A disk that finishes nothing for this long is stalled, not slow, and live traffic stops waiting for it. */
 const STALL_MS = 1000;
 
-/** What a crashed process wrote may be in the page cache only, and from here on it counts as synced. */
+/**
+ * Makes what is read from these segments what the card holds, since from here on it counts as synced. What a crashed
+ * process wrote to the last may be in the page cache only; and what a failed sync left there, no later sync writes.
+ */
 async function inherit(disk: Disk, segments: readonly Segment[]): Promise<void> {
-  for (const { path } of segments.slice(-1)) {
+  for (const segment of segments) {
     try {
-      const file = await disk.open(path);
-      await file.sync().finally(() => file.close());
+      const file = await disk.open(segment.path);
+      if (segment === segments.at(-1)) await file.sync().catch(() => {});
+      file.evict();
+      await file.close();
     } catch {
       // It must always start. Reading or writing will report what is wrong with the disk.
     }
@@ -59,10 +64,11 @@ export class Log implements Syncable, WriterTarget {
     this.eagerSyncAt = this.tail.end + EAGER_SYNC_BYTES;
   }
 
-  /** New records go to a new segment: the last one's end may be torn. */
-  static async open(context: LogContext, folder: string): Promise<Log> {
+  /** New records go to a new segment: the last one's end may be torn. `replayed` is the segments that recovery reads. */
+  static async open(context: LogContext, folder: string, replayed: 'last' | 'all'): Promise<Log> {
     const segments = await listSegments(context.disk, folder);
-    const { done } = await context.openings.run(folder, () => inherit(context.disk, segments));
+    const believed = segments.slice(replayed === 'last' ? -1 : 0);
+    const { done } = await context.openings.run(folder, () => inherit(context.disk, believed));
     return new Log(context, folder, segments, done);
   }
 

@@ -19,6 +19,8 @@ class MemoryFile implements DiskFile {
 
   async sync(): Promise<void> {}
 
+  evict(): void {}
+
   async truncate(size: number): Promise<void> {
     this.contents.length = size;
   }

@@ -29,7 +29,7 @@ export class Store<Value> {
 
   /** `Value` is what this folder has always been given: plain objects, arrays, numbers, strings and Buffers. */
   static async open<Value>(context: LogContext, folder: string, maxBytes: () => number): Promise<Store<Value>> {
-    const store = new Store<Value>(await Log.open(context, folder), maxBytes);
+    const store = new Store<Value>(await Log.open(context, folder, 'all'), maxBytes);
     const reader = new Reader(store.log, store.log.start);
     await reader.scan((page, at) => {
       const length = recordLength(page, at);

@@ -88,7 +88,7 @@ export class Stream implements ChannelSource {
   }
 
   static async open(context: LogContext, folder: string, allowance: Allowance, policy: StreamPolicy): Promise<Stream> {
-    const log = await Log.open(context, folder);
+    const log = await Log.open(context, folder, 'last');
     const stream = new Stream(log, allowance, policy, await Recovery.of(log));
     stream.startSegment();
     await context.openings.run(folder, () => new Promise((resolve) => log.sync(resolve)));

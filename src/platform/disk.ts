@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Disk, DiskEntry, DiskFile } from '../base/disk.ts';
 import { describeError, errorCode, UserError } from '../base/errors.ts';
+import type { Helper } from './helper.ts';
 
 const fs = {
   close: promisify(close),
@@ -20,7 +21,8 @@ class SystemFile implements DiskFile {
   /** `unsyncedFolders` hold names that the file is reached by, and that a power cut could still take away. */
   constructor(
     private readonly fd: number,
-    private unsyncedFolders: string[] = [],
+    private readonly helper: Helper | undefined,
+    private unsyncedFolders: string[],
   ) {}
 
   async write(pieces: readonly Uint8Array[], position: number): Promise<number> {
@@ -44,6 +46,10 @@ class SystemFile implements DiskFile {
     this.unsyncedFolders = [];
   }
 
+  evict(): void {
+    this.helper?.evict(this.fd);
+  }
+
   truncate(size: number): Promise<void> {
     return fs.ftruncate(this.fd, size);
   }
@@ -64,7 +70,10 @@ function sizeOf(path: string): number {
 
 /** The real data folder. */
 export class SystemDisk implements Disk {
-  constructor(private readonly root: string) {}
+  constructor(
+    private readonly root: string,
+    private readonly helper: Helper | undefined,
+  ) {}
 
   /** Synchronous inside: it runs when a log is opened, and a thousand trips to the thread pool would take far longer. */
   async list(folder: string): Promise<DiskEntry[]> {
@@ -84,11 +93,13 @@ export class SystemDisk implements Disk {
     const folders = [dirname(join(this.root, path))];
     const firstMade = await fs.mkdir(folders[0], { recursive: true, mode: 0o750 });
     while (firstMade !== undefined && folders[0].length >= firstMade.length) folders.unshift(dirname(folders[0]));
-    return new SystemFile(await fs.open(join(this.root, path), 'w', 0o640), folders);
+    return new SystemFile(await fs.open(join(this.root, path), 'w', 0o640), this.helper, folders);
   }
 
   async open(path: string): Promise<DiskFile> {
-    return new SystemFile(await fs.open(join(this.root, path), 'r'));
+    const whole = join(this.root, path);
+    // The process that made it may have died before it synced the name.
+    return new SystemFile(await fs.open(whole, 'r'), this.helper, [dirname(whole)]);
   }
 
   remove(path: string): Promise<void> {

@@ -16,6 +16,8 @@ export interface Helper {
   overruns(fd: number): number;
   /** The kernel's bound on the clock's error, which is 16,000,000 until it has been synchronised; -1 if unknown. */
   clockErrorUs(): number;
+  /** Drops a file's clean pages from the page cache, if its file system can. */
+  evict(fd: number): void;
   /** To a Unix datagram socket, such as systemd's; `@` starts an abstract name. */
   sendDatagram(path: string, text: string): void;
 }

@@ -183,6 +183,34 @@ test('what a table held at a stalled start is not vouched for until it is synced
   assert.equal(answers, [true]);
 });
 
+for (const failsAt of ['the old process', 'the new start']) {
+  test(`records that a sync failed on in ${failsAt} are not believed, though they can still be read`, async () => {
+    let world = simulatedStorage();
+    const open = async () => [
+      await world.finish(world.storage.openStream('stream', 'streams', { whenFull: 'refuse' })),
+      await world.finish(world.storage.openStore('table')),
+    ];
+    let [stream, table] = await open();
+    const store = (id) => {
+      stream.append(Object.assign(Message.of('a', 'x'), { repeatScope: 'client', repeatId: id }));
+      table.set(`${id}`, true);
+    };
+    store(1);
+    assert.ok(await world.synced());
+    store(2);
+    await world.clock.advance(100);
+    if (failsAt === 'the old process') {
+      world.disk.failure = 'EIO'; // So the file cannot be cut back either.
+      assert.not.ok(await world.synced());
+    }
+    world = world.kill();
+    if (failsAt === 'the new start') world.disk.syncFailure = 'EIO';
+    [stream, table] = await open();
+    assert.equal([stream.repeats.has('client', 1), stream.repeats.has('client', 2)], [true, false]);
+    assert.equal([...table.keys()], ['1']);
+  });
+}
+
 test('the card is synced every 30 s with a healthy link, each second without one, and never when idle', async () => {
   const board = await startBoard();
   const during = async (action) => {

@@ -198,6 +198,9 @@ export class SimulatedDisk {
         if (!file.isNameSynced) this.#removed = this.#removed.filter(([gone]) => folderOf(gone) !== folderOf(path));
         file.isNameSynced = true;
       },
+      evict: () => {
+        for (const [start, end] of file.forgotten.splice(0)) file.buffer.fill(0, start, end);
+      },
       truncate: async (length) => {
         await this.#turn(() => this.failure);
         file.length = length;
