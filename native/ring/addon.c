@@ -106,6 +106,14 @@ static napi_value remove_port(napi_env env, napi_callback_info info) {
   return NULL;
 }
 
+static napi_value ping(napi_env env, napi_callback_info info) {
+  (void)info;
+  struct state *state = state_of(env);
+  if (!state->reader) return throw_errno(env, EINVAL);
+  reader_ping(state->reader);
+  return NULL;
+}
+
 static void free_state(napi_env env, void *state, void *hint) {
   (void)env, (void)hint;
   free(state);
@@ -132,6 +140,7 @@ NAPI_MODULE_INIT() {
   export_function(env, exports, "add", add);
   export_function(env, exports, "resume", resume);
   export_function(env, exports, "remove", remove_port);
+  export_function(env, exports, "ping", ping);
   export_system_calls(env, exports);
   return exports;
 }

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { STOP = MAX_PORTS, EVENTS = 64 };
+enum { BELL = MAX_PORTS, EVENTS = 64 };
 
 /*
  * Waking costs more than reading. So when a round brought only the beginnings of frames, the thread lets their next
@@ -32,7 +32,8 @@ struct port {
 struct reader {
   pthread_t thread;
   pthread_mutex_t lock; /* Guards `ports` and `port_limit`. The thread holds it except while it waits. */
-  int epoll, stop;
+  int epoll, bell; /* The bell is rung to stop the thread, or to ping it. */
+  atomic_bool stopping;
   void (*wake)(void *context, int port);
   void *context;
   int port_limit; /* No port at or above this has been used. */
@@ -116,8 +117,11 @@ static void *run(void *argument) {
     pthread_mutex_lock(&reader->lock);
     for (int i = 0; i < count; i++) {
       int number = (int)events[i].data.u32;
-      if (number == STOP) {
-        stopping = true;
+      if (number == BELL) {
+        eventfd_t rings;
+        eventfd_read(reader->bell, &rings);
+        stopping = reader->stopping;
+        if (!stopping) reader->wake(reader->context, PING_ANSWER);
       } else {
         read_port(reader, number, events[i].events, now_ms);
         unfinished += reader->ports[number].gathered > 0;
@@ -135,7 +139,7 @@ static void *run(void *argument) {
 
 static void release(struct reader *reader) {
   close(reader->epoll);
-  close(reader->stop);
+  close(reader->bell);
   pthread_mutex_destroy(&reader->lock);
   free(reader);
 }
@@ -147,9 +151,9 @@ struct reader *reader_start(void (*wake)(void *context, int port), void *context
   reader->context = context;
   pthread_mutex_init(&reader->lock, NULL);
   reader->epoll = epoll_create1(EPOLL_CLOEXEC);
-  reader->stop = eventfd(0, EFD_CLOEXEC);
-  struct epoll_event event = {.events = EPOLLIN, .data.u32 = STOP};
-  int error = epoll_ctl(reader->epoll, EPOLL_CTL_ADD, reader->stop, &event) ? errno : 0;
+  reader->bell = eventfd(0, EFD_CLOEXEC);
+  struct epoll_event event = {.events = EPOLLIN, .data.u32 = BELL};
+  int error = epoll_ctl(reader->epoll, EPOLL_CTL_ADD, reader->bell, &event) ? errno : 0;
   if (!error) error = pthread_create(&reader->thread, NULL, run, reader);
   if (!error) return reader;
   release(reader);
@@ -187,8 +191,11 @@ void reader_remove(struct reader *reader, int number) {
   pthread_mutex_unlock(&reader->lock);
 }
 
+void reader_ping(struct reader *reader) { eventfd_write(reader->bell, 1); }
+
 void reader_stop(struct reader *reader) {
-  eventfd_write(reader->stop, 1);
+  reader->stopping = true;
+  eventfd_write(reader->bell, 1);
   pthread_join(reader->thread, NULL);
   release(reader);
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "ring.h"
 
-enum { MAX_PORTS = 1024 };
+enum { MAX_PORTS = 1024, PING_ANSWER = -1 };
 
 struct reader;
 
@@ -17,5 +17,8 @@ void reader_resume(struct reader *reader, int port);
 
 /* Commits what was read. Once this returns, the thread touches neither the port's descriptor nor its ring. */
 void reader_remove(struct reader *reader, int port);
+
+/* Has the thread call `wake` with PING_ANSWER, which shows that it is not stuck. */
+void reader_ping(struct reader *reader);
 
 void reader_stop(struct reader *reader);

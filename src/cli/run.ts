@@ -56,9 +56,13 @@ async function runGateway(load: () => Config, onStarted?: (gateway: Gateway) => 
   });
   onStarted?.(gateway);
   await manager?.ready(`Running as ${gateway.services.id}`);
-  // The core works in batches on the event loop, so it makes progress as long as batches end and no reload is stuck. The
-  // disk and the cloud are left out: a restart would mend neither, and would lose what waits for them in memory.
-  manager?.feedWatchdog(() => work.then(() => new Promise<void>((resolve) => clock.soon(resolve))));
+  // There is progress as long as the event loop's batches end, no reload is stuck and the ports are being read. The disk
+  // and the cloud are left out: a restart would mend neither, and would lose what waits for them in memory.
+  manager?.feedWatchdog(async () => {
+    await work;
+    await gateway.services.reader.ping();
+    await new Promise<void>((resolve) => clock.soon(resolve));
+  });
 
   await stopSignal;
   isStopping = true;

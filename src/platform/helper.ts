@@ -9,6 +9,8 @@ export interface Helper {
   resume(port: number): void;
   /** After this, the descriptor may be closed. */
   remove(port: number): void;
+  /** Has the thread call `onWake` with -1, which shows that it is not stuck. */
+  ping(): void;
 
   /** The non-blocking master of a new pseudo-terminal, and the path of its other end. */
   openPty(): { fd: number; path: string };

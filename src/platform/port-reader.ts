@@ -7,6 +7,9 @@ import { END_OF_FILE, type Ring } from '../ring/layout.ts';
 import { Producer } from '../ring/producer.ts';
 import type { Helper } from './helper.ts';
 
+/** What the helper gives in place of a port's number, to answer a ping. */
+const PING_ANSWER = -1;
+
 export interface Reading {
   /** Goes on after the ring was full. */
   resume(): void;
@@ -19,6 +22,8 @@ export interface PortReader {
   readonly kind: 'native' | 'typescript';
   /** Takes over `fd`, a non-blocking terminal. `wake` is called when the ring has something for a sleeping consumer. */
   read(fd: number, ring: Ring, wake: () => void): Reading;
+  /** Resolves once whatever reads the ports has shown that it is not stuck. One call at a time. */
+  ping(): Promise<void>;
 }
 
 /** Reads on the helper's thread, which goes on through a pause of the event loop. The thread starts with the first port. */
@@ -42,6 +47,14 @@ export class NativeReader implements PortReader {
         closeSync(fd);
       },
     };
+  }
+
+  async ping(): Promise<void> {
+    if (!this.isStarted) return;
+    await new Promise<void>((resolve) => {
+      this.wakers.set(PING_ANSWER, resolve);
+      this.helper.ping();
+    });
   }
 }
 
@@ -97,6 +110,8 @@ export class FallbackReader implements PortReader {
       },
     };
   }
+
+  async ping(): Promise<void> {}
 }
 
 /** What is waiting on a non-blocking descriptor, up to one kernel buffer's worth. */

@@ -2,11 +2,14 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
+import { NativeReader } from '../../src/platform/port-reader.ts';
 import { ServiceManager, takeSupervision } from '../../src/platform/service-manager.ts';
+import { Ring } from '../../src/ring/layout.ts';
 import { SimulatedClock } from '../support/clock.ts';
 import { listener, startGateway } from '../support/gateway.ts';
 import { startMosquitto } from '../support/mosquitto.ts';
 import { start } from '../support/process.ts';
+import { plugIn } from '../support/serial.ts';
 import { tempFolder, test } from '../support/suite.ts';
 
 /** Not socat, which keeps the descriptor that systemd-notify sends, and waits to see closed. */
@@ -29,7 +32,8 @@ for (const ring of ['native', 'typescript']) {
   test(`${ring}: systemd hears of the start, the watchdog's beats, a reload and the stop`, async () => {
     const systemd = await notifySocket();
     const env = { NOTIFY_SOCKET: systemd.path, WATCHDOG_USEC: '400000', FERRULE_NATIVE: ring === 'native' ? '1' : '0' };
-    const gateway = await startGateway('', { env });
+    const device = `[[device]]\nname = "boiler"\npath = "${plugIn().path}"\nbaud = 9600\nformat = "json"\n`;
+    const gateway = await startGateway(device, { env });
     await systemd.printed(/^READY=1\nSTATUS=Running as test.*WATCHDOG=1.*WATCHDOG=1/s);
     await gateway.reload('bund = 1');
     await systemd.printed(/RELOADING=1.*READY=1\nSTATUS=[^=]*reload, which failed/s);
@@ -65,6 +69,22 @@ test('the watchdog is fed only while there is progress', async () => {
   await manager.stopping();
   await clock.advance(600_000);
   assert.equal(sent, ['STOPPING=1']);
+});
+
+test('the reader shows progress only when its thread answers', async () => {
+  let [onWake, answers] = [undefined, 0];
+  const reader = new NativeReader({ start: (callback) => (onWake = callback), add: () => 0, ping() {} });
+  await reader.ping(); // There is no thread until there is a port.
+  reader.read(-1, new Ring(256), () => {});
+  void reader.ping().then(() => answers++);
+  for (const [port, expected] of [
+    [0, 0],
+    [-1, 1],
+  ]) {
+    onWake(port);
+    await new Promise(setImmediate);
+    assert.is(answers, expected);
+  }
 });
 
 test("systemd's variables are kept from children, and a watchdog meant for another process is not fed", () => {
