@@ -1,13 +1,14 @@
 import * as assert from 'uvu/assert';
 import { simulatedBroker } from '../support/broker.ts';
+import { simulatedStorage } from '../support/storage.ts';
 import { test } from '../support/suite.ts';
 import { pick } from './pair.ts';
 
 const numbers = (count) => Array.from({ length: count }, (_, i) => `${i}`);
 
 /** A broker whose publisher answers all, and a way to join the group `g`. */
-async function group(settings?) {
-  const world = await simulatedBroker(settings);
+async function group(settings?, storage?) {
+  const world = await simulatedBroker(settings, storage);
   const publisher = await world.connect('p');
   publisher.answerAll();
   const join = async (connect, id, properties?) => {
@@ -89,6 +90,23 @@ test('a stored member that expires, even after a restart, hands on its queue as 
   await world.clock.advance(3000);
   assert.equal(got.map(Number).map(String), numbers(200));
   assert.equal([world.status().dropped, world.status().sessions], [{ 'session-ended': 2 }, 0]);
+});
+
+test('a queue that takes most of the quota moves to another stored member whole', async () => {
+  for (const whenFull of ['drop-oldest', 'refuse']) {
+    const world = await group({ whenFull }, simulatedStorage({ quotaBytes: 8 * 2 ** 20 }));
+    await (await world.join(world.resume, 'first', { sessionExpiryInterval: 30 })).vanish();
+    for (const text of numbers(450)) {
+      world.publisher.publish('t', text.padEnd(1024), { qos: 1 });
+      await world.clock.advance(1);
+    }
+    await (await world.join(world.resume, 'heir')).vanish();
+    await world.clock.advance(40_000);
+    const got = (await world.resume('heir')).answerAll();
+    await world.clock.advance(1000);
+    assert.equal([world.status().dropped, got.length], [{}, 450], whenFull);
+    assert.equal(got.map(Number).map(String), numbers(450));
+  }
 });
 
 test.run();

@@ -16,6 +16,14 @@ export interface Heirs {
   take(message: Message, group: number): void;
 }
 
+export interface BequestContext {
+  readonly log: QueueLog;
+  readonly clock: Clock;
+  readonly isStopped: () => boolean;
+  /** Whether the log refuses more. What has been handed on makes room, once it is tidied away. */
+  readonly isFull: () => boolean;
+}
+
 /**
  * Hands what an ended session's queue holds for shared subscriptions to other members, as fast as they take it. What it
  * does not get to stays pending in the mailbox.
@@ -23,7 +31,7 @@ export interface Heirs {
 export async function bequeath(
   mailbox: Mailbox,
   heirs: Heirs,
-  { log, clock, isStopped }: { log: QueueLog; clock: Clock; isStopped: () => boolean },
+  { log, clock, isStopped, isFull }: BequestContext,
 ): Promise<void> {
   const { stream } = log;
   if (!(await log.synced()) || mailbox.pending === 0) return;
@@ -39,12 +47,13 @@ export async function bequeath(
     for (const { seq, qos, group } of addresses) {
       // Once a QoS 2 message may have been sent, no other member may have it [MQTT-4.8.2-5].
       const heirGroup = qos === 2 && mailbox.mayHaveSent(seq) ? 0 : group;
-      while (stream.log.isCongested() || (heirs.areBusy(message, heirGroup) && waitedMs < PATIENCE_MS)) {
+      const mustWait = (): boolean => heirGroup !== 0 && (isFull() || heirs.areBusy(message, heirGroup));
+      while (stream.log.isCongested() || (mustWait() && waitedMs < PATIENCE_MS)) {
         if (isStopped()) return;
         await new Promise<void>((resolve) => clock.after(RETRY_MS, resolve));
         waitedMs += RETRY_MS;
       }
-      if (heirGroup !== 0 && !heirs.areBusy(message, heirGroup)) waitedMs = 0;
+      if (heirGroup !== 0 && !mustWait()) waitedMs = 0;
       if (mailbox.needs(seq)) heirs.take(message, heirGroup);
       mailbox.giveUp(seq, message.offset);
     }

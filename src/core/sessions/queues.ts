@@ -92,8 +92,9 @@ export class Queues implements SessionQueues, UpkeepOwner {
   /** Removes it once other members have what it holds for shared subscriptions. */
   bequeathMailbox(mailbox: Mailbox, heirs: Heirs): void {
     const { clock, logger } = this.context;
+    const context = { log: this.log, clock, isStopped: () => this.isClosed, isFull: () => this.isFull() };
     this.lastBequest = this.lastBequest
-      .then(() => bequeath(mailbox, heirs, { log: this.log, clock, isStopped: () => this.isClosed }))
+      .then(() => bequeath(mailbox, heirs, context))
       .catch((error: unknown) => logger.error(`mqtt: cannot hand on an ended session's queue: ${describeError(error)}`))
       .then(() => this.removeMailbox(mailbox));
   }
