@@ -74,8 +74,9 @@ parse_arguments() {
 install_on_card() {
   find_source
   choose_data_folder
-  stage_release
   write_config
+  check_card_config
+  stage_release
   admit_data_folder
   # On a card that has a release already, the first boot tries this one like any update.
   [ -n "$(linked_release current)" ] || step "make $RELEASE the current release" switch_to "$RELEASE"

@@ -23,6 +23,9 @@ checked_data_path() {
     // | /tmp/* | /var/tmp/* | /root/* | /dev/* | /proc/* | /sys/*)
       refuse "the service cannot keep its data in $path. Choose a folder such as /mnt/data/ferrule."
       ;;
+    "${PREFIX%/*}/" | "$PREFIX/" | "$CONFIG_FOLDER/" | "$PREFIX"/releases/* | "$PREFIX"/current/* | "$PREFIX"/previous/* | "$PREFIX"/next/*)
+      refuse "the service cannot keep its data in $path, where the installer keeps its own files. Choose another folder."
+      ;;
   esac
   echo "$path"
 }
@@ -113,6 +116,16 @@ END
   # Left in place, it would be kept at the next try, whatever options that was given.
   if [ "${IS_CONFIG_NEW-}" ]; then rm "$CONFIG"; fi
   fail "the config did not pass this release's check, so the service is left as it was."
+}
+
+# Nobody watches a first boot, so a mistake in --upstream is caught now, if this machine has a Node to do it with.
+# shellcheck disable=SC2153 # find_source sets FILE.
+check_card_config() {
+  [ "$IS_CONFIG_NEW" ] && [ -n "$UPSTREAM" ] && node "$FILE" --version >/dev/null 2>&1 || return 0
+  if output=$(node "$FILE" check -c "$ROOT$CONFIG" 2>&1); then return; fi
+  say "$output" >&2
+  rm "$ROOT$CONFIG"
+  refuse "--upstream gives a config that is not valid. Write any of / ? # % in a password as %2F %3F %23 %25."
 }
 
 own_data_folder() {

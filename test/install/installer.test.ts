@@ -96,7 +96,7 @@ test('the service may write wherever an existing config says, however that is wr
 
 test('--dry-run says what it would do, and does none of it', async () => {
   const card = await newCard();
-  assert.match(await card.install('--dry-run'), /Would copy .*Would write \/etc\/ferrule\/ferrule\.toml/s);
+  assert.match(await card.install('--dry-run'), /Would write \/etc\/ferrule\/ferrule\.toml.*Would copy /s);
   assert.is(await succeed('ls', ['-A', card.root]), '');
   await card.install();
   const before = await card.list();
@@ -170,6 +170,10 @@ test('a mistake is named, and nothing is written', async () => {
     [['--data-dir', 'data'], 2, 'whole path'],
     [['--data-dir', '/mnt/..'], 2, 'cannot keep its data in /.'],
     [['--data-dir', '/tmp/ferrule'], 2, 'cannot keep its data'],
+    [['--data-dir', '/opt/ferrule'], 2, 'keeps its own files'],
+    [['--data-dir', '/opt/ferrule/current/data'], 2, 'keeps its own files'],
+    [['--data-dir', '/etc/ferrule'], 2, 'keeps its own files'],
+    [['--upstream', 'mqtt://u:secret/x@a'], 2, 'must be a URL'],
     [['--data-dir', '/mnt/%h'], 2, 'percent sign'],
     [['--data-dir', '/mnt/photos'], 1, 'such as /mnt/photos/ferrule'],
     [['--wait', 'long'], 2, 'whole number'],
