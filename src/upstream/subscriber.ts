@@ -6,7 +6,7 @@ import { matchesAny, Topic, topicProblem } from '../base/topic.ts';
 import { crc32 } from '../log/crc32.ts';
 import type { Connection } from '../platform/connection.ts';
 import { encodePacket } from '../wire/mqtt/packets.ts';
-import { protocolError, PUBACK, type Violation } from '../wire/mqtt/protocol.ts';
+import { protocolError, PUBACK, QUOTA_EXCEEDED, type Violation } from '../wire/mqtt/protocol.ts';
 import { PublishReader, writeAck } from '../wire/mqtt/publish.ts';
 import type { Bridge } from './bridge.ts';
 import type { Terms } from './connack.ts';
@@ -27,8 +27,8 @@ export class Subscriber {
   readonly unanswered = new Map<number, string[]>();
   private readonly asksAgain = new Map<number, { delayMs: number; timer: Timer }>();
   private readonly reader: PublishReader;
-  /** The packet ids to acknowledge once all that has been stored is synced. */
-  private unacknowledged: number[] = [];
+  /** What to answer once all that has been stored is synced. */
+  private unacknowledged: { packetId: number; hadRoom: boolean }[] = [];
   private isSyncing = false;
   private retry: Timer | undefined;
 
@@ -73,11 +73,11 @@ export class Subscriber {
     }
     const { storage } = this.bridge.context;
     const { appends } = storage;
-    this.bringIn(reader.message);
-    if (reader.packetId === 0) return undefined;
-    if (storage.appends === appends && !reader.dup && !this.isSyncing)
-      writeAck(this.connection, PUBACK, reader.packetId);
-    else this.unacknowledged.push(reader.packetId);
+    const hadRoom = this.bringIn(reader.message) !== 'quota-exceeded';
+    const { packetId } = reader;
+    if (packetId === 0) return undefined;
+    if (storage.appends === appends && !reader.dup && !this.isSyncing) this.answer(packetId, hadRoom);
+    else this.unacknowledged.push({ packetId, hadRoom });
     if (!this.isSyncing) this.acknowledgeWhenSynced();
     return undefined;
   }
@@ -96,12 +96,13 @@ export class Subscriber {
     this.connection.write(encodePacket({ cmd: 'subscribe', messageId, subscriptions }, this.version));
   }
 
-  private bringIn(message: Message): void {
+  /** Returns the reason if it is not brought in. */
+  private bringIn(message: Message): string | undefined {
     const { addressing, config, context, link, inbound } = this.bridge;
     const remote = message.topic.name;
     if (config.homeassistant && remote === HOME_ASSISTANT_STATUS) {
       if (message.payload().toString() === 'online') context.onHomeAssistant(config.name);
-      return;
+      return undefined;
     }
     const local = addressing.localTopic(remote) ?? '';
     const isCommand = /^dev\/[^/]+\/down(\/|$)/.test(local);
@@ -117,10 +118,17 @@ export class Subscriber {
     }
     if (reason === undefined) {
       inbound.received++;
-      return;
+      return undefined;
     }
     inbound.rejected.add(reason);
     this.bridge.warn({ text: `did not bring in a message on ${quote(remote)}: ${reason}` }, reason);
+    return reason;
+  }
+
+  /** 3.1.1 can refuse only by hanging up, which would stop the very deliveries that make room. */
+  private answer(packetId: number, hadRoom: boolean): void {
+    if (hadRoom || this.version === 4) writeAck(this.connection, PUBACK, packetId);
+    else this.connection.write(encodePacket({ cmd: 'puback', messageId: packetId, reasonCode: QUOTA_EXCEEDED }, 5));
   }
 
   /**
@@ -145,7 +153,7 @@ export class Subscriber {
     if (!this.isSyncing) return;
     storage.whenSynced((stored) => {
       if (!stored) return void (this.retry = clock.after(SYNC_RETRY_MS, () => this.acknowledgeWhenSynced()));
-      for (const packetId of this.unacknowledged.splice(0, count)) writeAck(this.connection, PUBACK, packetId);
+      for (const { packetId, hadRoom } of this.unacknowledged.splice(0, count)) this.answer(packetId, hadRoom);
       this.acknowledgeWhenSynced();
     });
   }

@@ -211,6 +211,23 @@ test('a message from the cloud is acknowledged only once it is synced', async ()
   assert.is(pubacks(peer), 1);
 });
 
+test('a message from the cloud that there is no room for is refused, not acknowledged as stored', async () => {
+  const board = await startBoard({ whenFull: 'refuse' });
+  await board.connected();
+  const { peer } = board.cloud;
+  peer.send(command({ messageId: 1 }));
+  await board.clock.advance(100);
+  board.disk.failure = 'EIO';
+  while (!board.journal.isFull()) board.client.publish(Message.of('dev/a/log', Buffer.alloc(500_000)));
+  peer.send(command({ messageId: 2 }));
+  await board.clock.advance(100);
+  assert.equal(
+    peer.received.filter(({ cmd }) => cmd === 'puback').map(({ reasonCode }) => reasonCode),
+    [0, 0x97],
+  );
+  assert.equal(board.status().rejected, { 'quota-exceeded': 1 });
+});
+
 test('an old retained command, and a topic that in does not name, are not brought in', async () => {
   const board = await startBoard();
   const heard = listen(board, '#');
