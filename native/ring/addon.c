@@ -126,7 +126,7 @@ static void free_state(napi_env env, void *state, void *hint) {
 static void return_freed_memory(void) {
 #ifdef M_TRIM_THRESHOLD
   mallopt(M_TRIM_THRESHOLD, 256 * 1024);
-  mallopt(M_MMAP_THRESHOLD, 256 * 1024);
+  mallopt(M_MMAP_THRESHOLD, 128 * 1024);
   malloc_trim(0);
 #endif
 }

@@ -13,10 +13,12 @@ export async function carry(run, gateway, ports, load, seconds) {
 }
 
 export async function serialSuite({ runs, seconds, choose }) {
-  const measure = (title, load) =>
-    compare(title, choose(GATEWAYS), runs, (gateway) => Run.of((run) => carry(run, gateway, 8, load, seconds)));
-  const flat = await measure('flat out', '-r 0');
-  const paced = await measure('paced', '-r 50 -c 8');
+  const measure = (title, gateways, load, time) =>
+    compare(title, choose(gateways), runs, (gateway) => Run.of((run) => carry(run, gateway, 8, load, time)));
+  const flat = await measure('flat out', GATEWAYS, '-r 0', seconds);
+  const paced = await measure('paced', GATEWAYS, '-r 50 -c 8', Math.max(5, seconds));
+  // V8 first collects what the start left behind after about eight seconds.
+  const settled = await measure('settled', { Ferrule: GATEWAYS.Ferrule }, '-r 50 -c 8 -u 12', seconds);
   const bareMb = await bareNodeMb();
 
   printComparison(`The main job: 8 serial ports to the cloud (bare Node takes ${figure(bareMb)} MB)`, [
@@ -38,6 +40,7 @@ export async function serialSuite({ runs, seconds, choose }) {
     ["CPU ÷ the best peer's", of(paced, 'Ferrule', 'cpu_us') / Math.min(...peers(paced, 'cpu_us')), '≤', 1],
     ["CPU with no helper ÷ Node-RED's", overNodeRed('Ferrule, no helper', 'cpu_us'), '≤', 0.5],
     ['MB over bare Node, paced', of(paced, 'Ferrule', 'rss_mb') - bareMb, '≤', 20],
+    ['MB over bare Node, paced, once settled', of(settled, 'Ferrule', 'rss_mb') - bareMb, '≤', 20],
     ['MB over bare Node, flat out', of(flat, 'Ferrule', 'rss_mb') - bareMb, '≤', 40],
     ["Start ÷ Node-RED's", overNodeRed('Ferrule', 'first_ms'), '≤', 1 / 3],
   ]);

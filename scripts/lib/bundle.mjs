@@ -33,9 +33,9 @@ async function pageScript() {
   return outputFiles[0].text;
 }
 
-/** Each binary is behind a function, so that V8 makes a string only of those that this machine loads. */
+/** Each binary is behind a method, so that V8 makes a string only of those that are loaded. An arrow would not do. */
 function addonsSource(addons) {
-  return JSON.stringify(addons).replaceAll('"base64":', '"base64":()=>');
+  return JSON.stringify(addons).replace(/"base64":("[^"]*")/g, 'base64() { return $1; }');
 }
 
 export function bundleOptions(addons) {

@@ -1,11 +1,11 @@
 import { version } from 'ferrule:build';
-import { setFlagsFromString } from 'node:v8';
 import { loadConfig } from '../app/config/load.ts';
 import type { Config } from '../app/config/schema.ts';
 import { Gateway } from '../app/gateway.ts';
 import { UserError } from '../base/errors.ts';
 import { FoldingLogger, type Logger } from '../base/logger.ts';
 import { SystemClock } from '../platform/clock.ts';
+import { keepYoungGenerationSmall, optimizeSooner } from '../platform/engine.ts';
 import { ServiceManager, takeSupervision } from '../platform/service-manager.ts';
 import { writeLogLine } from '../platform/stderr.ts';
 import { LOCATION_FLAGS, parseArguments } from './arguments.ts';
@@ -25,8 +25,7 @@ interface Running {
 
 export async function main(args: string[]): Promise<number> {
   const { values } = parseArguments(args, FLAGS);
-  // Messages die young, so a young generation that never grows is as fast, and about 20 MB smaller.
-  setFlagsFromString('--semi-space-growth-factor=1');
+  keepYoungGenerationSmall();
   if (!values.demo) return runGateway(() => loadConfig(values));
 
   const demo = await (await import('./demo.ts')).startDemo(values);
@@ -54,6 +53,7 @@ async function runGateway(load: () => Config, onStarted?: (gateway: Gateway) => 
     const refusal = await reloadInTurn().catch(crash);
     if (refusal !== undefined) throw refusal;
   });
+  optimizeSooner();
   onStarted?.(gateway);
   await manager?.ready(`Running as ${gateway.services.id}`);
   // There is progress as long as the event loop's batches end, no reload is stuck and the ports are being read. The disk

@@ -8,20 +8,21 @@ const TRUST_CHECK_MS = 1000;
 /** NTP slews a clock by far less than this between two checks. */
 const STEP_MS = 2000;
 
+/** As `performance.now`, which would load a dozen modules. */
+const uptimeMs = (): number => process.uptime() * 1000;
+
 export class SystemClock implements Clock {
   /** Where the kernel does not say, each process counts as a boot, so that no two boots are taken for one. */
   readonly bootId =
     parseInt(readFact('/proc/sys/kernel/random/boot_id')?.slice(0, 8) ?? '', 16) || Math.floor(Math.random() * 2 ** 32);
-  /** Makes `performance.now` count from boot, as the reader thread does. A delay between the two reads errs low. */
-  private readonly startMs = Math.max(
-    ...[0, 1, 2].map(() => Number(process.hrtime.bigint()) / 1e6 - performance.now()),
-  );
+  /** Makes the process's uptime count from boot, as the reader thread does. A delay between the two reads errs low. */
+  private readonly startMs = Math.max(...[0, 1, 2].map(() => Number(process.hrtime.bigint()) / 1e6 - uptimeMs()));
   private trusted = false;
   private checked = { atMs: -Infinity, offsetMs: this.wallMs() - this.monotonicMs() };
   private kernelErrorUs = (): number => -1;
 
   monotonicMs(): number {
-    return this.startMs + performance.now();
+    return this.startMs + uptimeMs();
   }
 
   wallMs(): number {

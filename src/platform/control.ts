@@ -7,6 +7,7 @@ import { chmodSync, closeSync, openSync, rmSync } from 'node:fs';
 import { connect, createServer, type Socket } from 'node:net';
 import type { Writable } from 'node:stream';
 import { describeError, errorCode, UserError } from '../base/errors.ts';
+import { bind } from './bind.ts';
 
 const MAX_REQUEST_LENGTH = 4 * 2 ** 20;
 const MAX_CALLS = 64;
@@ -81,7 +82,10 @@ export async function serveControl(folder: string, find: (name: string) => Comma
   const mask = process.umask(0o007);
   try {
     rmSync(path, { force: true });
-    await new Promise<void>((resolve, reject) => server.on('error', reject).listen(path, resolve));
+    await bind(
+      server.on('error', () => {}),
+      { path },
+    );
     chmodSync(path, 0o660);
   } catch (error) {
     server.close();

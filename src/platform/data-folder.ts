@@ -3,6 +3,7 @@ import { createServer } from 'node:net';
 import { userInfo } from 'node:os';
 import { dirname } from 'node:path';
 import { describeError, errorCode, UserError } from '../base/errors.ts';
+import { bind } from './bind.ts';
 import { isAnswering } from './control.ts';
 import { readFact } from './facts.ts';
 
@@ -38,10 +39,10 @@ async function lock(path: string): Promise<DataFolder> {
   // namespaces, as the control socket does; so ask that too.
   const { dev, ino } = statSync(nearest);
   const server = createServer((socket) => socket.destroy());
-  const isTaken = await new Promise<boolean>((resolve) => {
-    server.once('error', (error) => resolve(errorCode(error) === 'EADDRINUSE'));
-    server.listen(`\0ferrule-${dev}-${ino}${path.slice(nearest.length).slice(-60)}`, () => resolve(false));
-  });
+  const isTaken = await bind(server, { path: `\0ferrule-${dev}-${ino}${path.slice(nearest.length).slice(-60)}` }).then(
+    () => false,
+    (error: unknown) => errorCode(error) === 'EADDRINUSE',
+  );
   if (isTaken || (await isAnswering(path))) {
     server.close();
     throw new UserError(`another Ferrule is using the data folder ${path}. Stop it, or choose another with --data.`);

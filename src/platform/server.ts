@@ -3,8 +3,7 @@ import { type AddressInfo, connect, createServer, isIPv4, type Server, type Sock
 import { errorCode } from '../base/errors.ts';
 import type { Limits } from '../base/limits.ts';
 import type { Logger } from '../base/logger.ts';
-
-export type Address = { host: string; port: number } | { path: string };
+import { type Address, bind } from './bind.ts';
 
 /** The texts of the files, in PEM. With `ca`, clients need certificates. */
 export interface ServerTls {
@@ -91,7 +90,7 @@ export async function listen({ address, tls, admission, logger, accept }: Listen
     if (secure === undefined) accept(socket);
     else secure.emit('connection', socket);
   });
-  await bind(server, address);
+  await takeAddress(server, address);
   server.on('error', (error) => logger.error(`${showAddress(address)}: cannot accept a connection: ${error.message}`));
   return {
     address: 'path' in address ? address : { ...address, port: (server.address() as AddressInfo).port },
@@ -103,16 +102,14 @@ export async function listen({ address, tls, admission, logger, accept }: Listen
   };
 }
 
-async function bind(server: Server, address: Address): Promise<void> {
+async function takeAddress(server: Server, address: Address): Promise<void> {
   if ('path' in address && Buffer.byteLength(address.path) > 107) throw new Error('the path is longer than 107 bytes');
-  const attempt = (): Promise<void> =>
-    new Promise((resolve, reject) => server.once('error', reject).listen({ ...address, backlog: 1024 }, resolve));
   try {
-    await attempt();
+    await bind(server, address);
   } catch (error) {
     if (errorCode(error) !== 'EADDRINUSE' || !('path' in address) || !(await isStale(address.path))) throw error;
     rmSync(address.path);
-    await attempt();
+    await bind(server, address);
   }
 }
 

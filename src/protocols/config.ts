@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { type FileSettings, flag, keyword, list, type Setting, setting, size, table, text } from '../base/settings.ts';
-import { type Address, parseAddress, type ServerTls } from '../platform/server.ts';
+import type { Address } from '../platform/bind.ts';
+import { parseAddress, type ServerTls } from '../platform/server.ts';
 
 /** Each protocol, and the keys that it takes beside those that all do. */
 const PROTOCOL_KEYS = {

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { describeError, errorCode, UserError } from '../../base/errors.ts';
-import { type Address, Admission, isLocal, listen, type Listening, showAddress } from '../../platform/server.ts';
+import type { Address } from '../../platform/bind.ts';
+import { Admission, isLocal, listen, type Listening, showAddress } from '../../platform/server.ts';
 import type { ListenerConfig, Protocol } from '../../protocols/config.ts';
 import type { Service } from '../../protocols/listener.ts';
 import type { Config } from '../config/schema.ts';
