@@ -84,6 +84,11 @@ function toAscii(source) {
   return source.replace(/[^\0-~]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
+/** V8 keeps the whole source in memory, and a quarter of it is indentation and indented comments. */
+function withoutIndents(source) {
+  return source.replace(/^ +(\/\/.*\n|\/\*(?:(?!\*\/)[^])*\*\/\n)?/gm, '');
+}
+
 export async function bundleProduct(addons, path) {
   const { outputFiles, metafile } = await build({
     ...bundleOptions(addons),
@@ -93,12 +98,14 @@ export async function bundleProduct(addons, path) {
     // This folds constants into their uses. Names are kept, so that a stack trace can be read.
     minifySyntax: true,
     legalComments: 'none',
+    // With no template literals no string spans lines, so indentation can be taken out.
+    supported: { 'template-literal': false },
     metafile: true,
     write: false,
   });
   const part = `${path}.${process.pid}`;
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(part, toAscii(`${outputFiles[0].text}\n${licences(metafile.inputs)}\n`));
+  writeFileSync(part, toAscii(`${withoutIndents(outputFiles[0].text)}\n${licences(metafile.inputs)}\n`));
   chmodSync(part, 0o755);
   renameSync(part, path);
 }

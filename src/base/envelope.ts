@@ -11,6 +11,8 @@ export function seriesName(series: number): string {
 
 const MAX_ENVELOPE_BYTES = 128;
 const MAX_VIEW_BYTES = 512;
+const TS = Buffer.from('{"ts":');
+const SEQ = Buffer.from(',"seq":');
 const CLOSING_BRACE = 0x7d;
 
 /**
@@ -36,7 +38,9 @@ export class EnvelopeRenderer {
     const bytes = text.bytes;
     if (message.wallMs !== this.headMs) {
       this.headMs = message.wallMs;
-      this.headLength = bytes.write(`{"ts":${message.wallMs},"seq":`, 0, 'latin1');
+      // Not by way of a string, which V8 would keep in its cache of numbers.
+      const timeEnd = writeDecimal(Math.max(0, message.wallMs), bytes, copyBytes(TS, 0, TS.length, bytes, 0));
+      this.headLength = copyBytes(SEQ, 0, SEQ.length, bytes, timeEnd);
     }
     const middle = this.middleOf(message);
     let at = writeDecimal(message.seq, bytes, this.headLength);

@@ -11,8 +11,8 @@ import { isPseudoTerminal, lockHolder, PortBusyError } from './port-holder.ts';
 import { type PortReader, type Reading, readWaiting } from './port-reader.ts';
 import { type HeldPort, type LineSettings, OPEN_FLAGS, portHolding } from './termios.ts';
 
-/** Over a second of input at 921,600 baud. */
-const RING_BYTES = 128 * 1024;
+/** Five seconds of input at 115,200 baud, and two thirds of one at 921,600. */
+const RING_BYTES = 64 * 1024;
 
 export interface SerialContext {
   readonly clock: Clock;

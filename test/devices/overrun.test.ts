@@ -9,7 +9,7 @@ import { waitFor } from '../support/wait.ts';
 
 const LINE = { baud: 9600, data_bits: 8, parity: 'none', stop_bits: 1, rtscts: false };
 /** A little more than the ring holds, and then two halves of lines, as a loss would leave them. */
-const BACKLOG = `${'t=21.5\n'.repeat(19_000)}t=25\n`;
+const BACKLOG = `${'t=21.5\n'.repeat(9600)}t=25\n`;
 
 /** What a port passes on around a pause, in which the driver's count of overruns goes from `before` to `after`. */
 async function pauseAndResume(before, after) {
