@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { freePort } from './network.ts';
 import { start } from './process.ts';
 import { tempFolder } from './suite.ts';
+import { waitFor } from './wait.ts';
 
 /** A Mosquitto of the test's own. `settings` are further lines for its listener. */
 export async function startMosquitto({ port = 0, settings = '' } = {}) {
@@ -18,5 +19,10 @@ export async function startMosquitto({ port = 0, settings = '' } = {}) {
   writeFileSync(file, `${lines.join('\n')}\n${settings}\n`);
   const running = start('mosquitto', ['-c', file]);
   await running.printed(/mosquitto version \S+ running/);
-  return Object.assign(running, { port, url: `mqtt://127.0.0.1:${port}` });
+  // Mosquitto 2.0 forgets a signal that comes just as it says that it is running.
+  const stop = async (signal = 'SIGTERM') => {
+    await waitFor('Mosquitto to end', () => !running.child.kill(signal));
+    return running.ended;
+  };
+  return Object.assign(running, { stop, port, url: `mqtt://127.0.0.1:${port}` });
 }
