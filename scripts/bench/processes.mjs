@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { connect, createServer } from 'node:net';
+import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CACHE } from './setup.mjs';
 
@@ -48,13 +48,7 @@ export class Run {
   }
 }
 
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
+export { freePort } from '../lib/free-port.mjs';
 
 export async function until(what, check, seconds = 60) {
   for (const deadline = performance.now() + seconds * 1000; performance.now() < deadline; await sleep(50)) {

@@ -1,16 +1,9 @@
 import { once } from 'node:events';
-import { connect, createServer } from 'node:net';
+import { connect } from 'node:net';
 import { cleanUp } from './suite.ts';
 import { waitFor } from './wait.ts';
 
-/** A loopback port that was free a moment ago, for a server that cannot be told to pick one. */
-export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
-}
+export { freePort } from '../../scripts/lib/free-port.mjs';
 
 /** A raw connection to a loopback port or a socket's path. `bytes` holds what has arrived and has not been taken. */
 export async function connectTo(where) {
