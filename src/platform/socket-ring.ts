@@ -5,7 +5,7 @@ import { Producer } from '../ring/producer.ts';
 
 const RING_BYTES = 256 * 1024;
 /** The most that one read of a socket gives. */
-const READ_BYTES = 64 * 1024;
+export const READ_BYTES = 64 * 1024;
 /** An empty ring has room for a record of this size, wherever the last record ended. Only a WebSocket sends more. */
 const MAX_RECORD_BYTES = RING_BYTES / 2 - RECORD_HEADER_BYTES;
 const MAX_SOURCE = 2 ** 30 - 1;

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type { Writable } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { NO_BYTES } from '../base/bytes.ts';
+import { takeOver, tryWrite } from './direct-socket.ts';
 import type { Receiver, Transport } from './transport.ts';
 
 export function peerAddress(socket: Socket): string {
@@ -19,18 +20,21 @@ export function certifiedName(socket: Socket): string | undefined {
 export class SocketTransport implements Transport {
   readonly address: string;
   private isPaused = false;
+  private fd: number | undefined = undefined;
 
-  constructor(private readonly socket: Socket) {
+  constructor(private socket: Socket) {
     this.address = peerAddress(socket);
     socket.on('error', () => {});
   }
 
   start(receiver: Receiver): void {
-    const { socket } = this;
-    if (socket.destroyed) return queueMicrotask(() => receiver.onClose(undefined));
+    if (this.socket.destroyed) return queueMicrotask(() => receiver.onClose(undefined));
+    const direct = takeOver(this.socket, (bytes, length) => receiver.onBytes(bytes, 0, length));
+    const socket = direct?.socket ?? this.socket.on('data', (chunk) => receiver.onBytes(chunk, 0, chunk.length));
+    this.socket = socket;
+    this.fd = direct?.fd;
     let failure: Error | undefined;
     socket.allowHalfOpen = true;
-    socket.on('data', (chunk: Buffer) => receiver.onBytes(chunk, 0, chunk.length));
     socket.on('end', () => this.endAfterReplies());
     socket.on('error', (error) => (failure = error));
     socket.on('close', () => receiver.onClose(failure));
@@ -38,9 +42,11 @@ export class SocketTransport implements Transport {
   }
 
   write(bytes: Buffer, done: () => void): boolean {
-    const { socket } = this;
+    const { socket, fd } = this;
     if (!socket.writable) return true;
-    socket.write(bytes);
+    const sent = fd === undefined || socket.writableLength > 0 ? 0 : tryWrite(fd, bytes);
+    if (sent === bytes.length) return true;
+    socket.write(bytes.subarray(sent));
     if (socket.writableLength === 0) return true;
     // Only now is a callback asked for: each costs a trip through the tick queue.
     socket.write(NO_BYTES, done);
