@@ -80,6 +80,8 @@ export function bundleOptions(addons) {
     platform: 'node',
     format: 'cjs',
     target: 'node18.20',
+    // Node 18 has these. esbuild would put a call of `new RegExp` in the place of each.
+    supported: { 'regexp-unicode-property-escapes': true },
     logLevel: 'warning',
     // cbor-x's entry for Node would bring in its native addon and streams.
     alias: { 'cbor-x': './node_modules/cbor-x/index.js' },
@@ -132,6 +134,7 @@ export async function bundleProduct(addons, path) {
   const { code, map } = await transform(outputFiles[0].text, {
     format: options.format,
     target: options.target,
+    supported: options.supported,
     // The installer reads the second line, since it may prepare an SD card on a machine that has no Node.
     banner: `#!/usr/bin/env node\n// ferrule ${version} for ${Object.keys(addons.ring).join(' ') || 'any'}`,
     minify: true,

@@ -23,7 +23,7 @@ export function derivedTopic(source: string, kind: 'alarm' | 'summary', name: st
 }
 
 export function isCommandTopic(topic: string): boolean {
-  return splitDeviceTopic(topic).kind === 'down';
+  return /^dev\/[^/]+\/down(\/|$)/.test(topic);
 }
 
 /** The device that alone may publish to the topic, if there is one. */

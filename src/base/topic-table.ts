@@ -1,9 +1,15 @@
-import { sameBytes } from './bytes.ts';
+import { isUtf8 } from 'node:buffer';
+import { ownedCopy, sameBytes } from './bytes.ts';
 import { Topic, topicProblem } from './topic.ts';
 
 const SLOTS = 16384;
 /** A topic may lie in any of this many neighbouring slots, so that few are evicted before the table is nearly full. */
 const WAYS = 16;
+/**
+ * Where those slots are full, only one new topic in this many evicts an old one. So more topics than the table holds
+ * leave most of it in use, and the others' objects die young. A busy topic still gets in after a few messages.
+ */
+const ADMIT_ONE_IN = 32;
 /** Longer topics are not kept, which bounds the table's memory. */
 const MAX_KEPT_BYTES = 256;
 
@@ -14,7 +20,7 @@ const MAX_KEPT_BYTES = 256;
 export class TopicTable {
   private readonly slots: (Topic | undefined)[] = Array.from({ length: SLOTS });
   private readonly hashes = new Int32Array(SLOTS);
-  private evictions = 0;
+  private overflows = 0;
 
   /** The topic spelled by `bytes[start..end)`, or why there is none, in words that follow "the topic". */
   find(bytes: Buffer, start: number, end: number): Topic | string {
@@ -28,16 +34,19 @@ export class TopicTable {
       if (this.hashes[slot] === hash && sameBytes(kept.bytes, bytes, start, end)) return kept;
     }
 
-    const topic = new Topic(bytes.toString('utf8', start, end));
-    if (!sameBytes(topic.bytes, bytes, start, end)) return 'is not valid UTF-8'; // [MQTT-1.5.4-1]
-    const problem = topicProblem(topic.name);
+    const name = bytes.toString('utf8', start, end);
+    if (name.includes('\ufffd') && !isUtf8(bytes.subarray(start, end))) return 'is not valid UTF-8'; // [MQTT-1.5.4-1]
+    const problem = topicProblem(name);
     if (problem !== undefined) return problem;
-    if (end - start <= MAX_KEPT_BYTES) {
-      // Evicting the oldest instead would evict each just before its turn, when topics come round in order.
-      if (slot === first + WAYS) slot = first + (this.evictions++ & (WAYS - 1));
-      this.slots[slot] = topic;
-      this.hashes[slot] = hash;
+    const topic = new Topic(name, ownedCopy(bytes, start, end));
+    if (end - start > MAX_KEPT_BYTES) return topic;
+    if (slot === first + WAYS) {
+      this.overflows = (this.overflows + 1) % (ADMIT_ONE_IN * WAYS);
+      if (this.overflows % ADMIT_ONE_IN !== 0) return topic;
+      slot = first + this.overflows / ADMIT_ONE_IN;
     }
+    this.slots[slot] = topic;
+    this.hashes[slot] = hash;
     return topic;
   }
 

@@ -1,12 +1,15 @@
+import { ownedCopy } from './bytes.ts';
+
 /** A topic name in both of its forms, so that neither is made again for each message. */
 export class Topic {
-  readonly bytes: Buffer;
+  /** For `Routes` alone: where it last cached this topic's route. With many topics, a map's lookup took a fifth of the time. */
+  routeIndex = -1;
 
   /** `name` must have passed `topicProblem`. */
-  constructor(readonly name: string) {
-    this.bytes = Buffer.allocUnsafeSlow(Buffer.byteLength(name));
-    this.bytes.write(name);
-  }
+  constructor(
+    readonly name: string,
+    readonly bytes: Buffer = ownedCopy(Buffer.from(name)),
+  ) {}
 }
 
 const MAX_TOPIC_BYTES = 65535;

@@ -33,10 +33,10 @@ export class FilterTree<Item> {
     return this.root.children?.has(level) ?? false;
   }
 
-  /** The filters that match, each with its items. */
-  matching(topic: string): Match<Item>[] {
+  /** The filters that match the topic with these levels, each with its items. */
+  matching(levels: readonly string[]): Match<Item>[] {
     const found: Match<Item>[] = [];
-    collect(this.root, topic.split('/'), 0, found);
+    collect(this.root, levels, 0, found);
     return found;
   }
 }
@@ -52,7 +52,12 @@ function prune<Item>(node: Node<Item>, levels: string[], depth: number, item: It
   return !node.items?.size && !node.children?.size;
 }
 
-function collect<Item>(node: Node<Item> | undefined, levels: string[], depth: number, found: Match<Item>[]): void {
+function collect<Item>(
+  node: Node<Item> | undefined,
+  levels: readonly string[],
+  depth: number,
+  found: Match<Item>[],
+): void {
   if (node === undefined) return;
   const wildcardsMatch = depth > 0 || levels[0][0] !== '$'; // [MQTT-4.7.2-1]
   if (wildcardsMatch) addMatch(node.children?.get('#'), found);

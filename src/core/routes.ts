@@ -70,11 +70,33 @@ interface Group {
   turn: number;
 }
 
-/** The subscribers of a set of filters. All the topics that match just those filters share it. */
-interface Subscribers {
+/** The streams and subscribers of a set of filters. All the topics that match just those filters share it. */
+interface Audience {
+  readonly streams: readonly Stream[];
   /** One for each link. */
   readonly own: readonly Recipient[];
   readonly groups: readonly { group: Group; members: readonly Recipient[] }[];
+  /** Whether any of them is a stored session. */
+  readonly hasSessions: boolean;
+}
+
+function audienceOf(streams: Audience['streams'], own: Audience['own'], groups: Audience['groups']): Audience {
+  const isStoredSession = ({ sessionKey, qos }: Recipient): boolean => sessionKey !== undefined && qos > 0;
+  const hasSessions = own.some(isStoredSession) || groups.some(({ members }) => members.some(isStoredSession));
+  return { streams, own, groups, hasSessions };
+}
+
+/** Those who may read the topic: the same object, if all may. */
+function readersAmong(everyone: Audience, topic: string): Audience {
+  const { streams, own, groups } = everyone;
+  const mayRead = ({ link }: Recipient): boolean => link.mayRead(topic);
+  if (own.every(mayRead) && groups.every(({ members }) => members.every(mayRead))) return everyone;
+  const readers = groups.map(({ group, members }) => ({ group, members: members.filter(mayRead) }));
+  return audienceOf(
+    streams,
+    own.filter(mayRead),
+    readers.filter(({ members }) => members.length > 0),
+  );
 }
 
 /** Roughly what V8 takes for a cached route or audience, for a recipient made by `merged`, and for a place in a list. */
@@ -84,6 +106,7 @@ const SLOT_BYTES = 8;
 
 /** The streams and subscribers of one topic, found once and cached. */
 export class Route {
+  readonly streams: readonly Stream[];
   readonly isCommand: boolean;
   readonly hasSessions: boolean;
   /** The last link that was allowed to publish here, and those before it: this spares the check for each message. */
@@ -91,19 +114,18 @@ export class Route {
   earlierWriters: WeakSet<Link> | undefined = undefined;
   /** One for each link that may read the topic, then a place for each group's choice. */
   private readonly recipients: Recipient[];
-  private readonly groups: Subscribers['groups'];
+  private readonly groups: Audience['groups'];
 
   constructor(
-    topic: string,
-    readonly streams: readonly Stream[],
-    { own, groups }: Subscribers,
+    readonly topic: string,
+    { streams, own, groups, hasSessions }: Audience,
   ) {
-    const isStoredSession = ({ sessionKey, qos }: Recipient): boolean => sessionKey !== undefined && qos > 0;
+    this.streams = streams;
     this.isCommand = isCommandTopic(topic);
     this.groups = groups;
     // With no group the list is never changed, and so need not be copied.
     this.recipients = groups.length === 0 ? (own as Recipient[]) : [...own, ...groups.map(({ members }) => members[0])];
-    this.hasSessions = own.some(isStoredSession) || groups.some(({ members }) => members.some(isStoredSession));
+    this.hasSessions = hasSessions;
   }
 
   /** Who gets the next message. The list is valid until the next call; `isNested` leaves the last one as it is. */
@@ -151,11 +173,10 @@ export class Routes {
   private readonly recipients = new FilterTree<Recipient>();
   private readonly captures = new FilterTree<{ stream: Stream }>();
   private readonly groups = new Map<string, Group>();
-  private cache = new WeakMap<Topic, Route>();
-  private lastTopic: Topic | undefined;
-  private lastRoute: Route | undefined;
+  /** By `Topic.routeIndex`, which may be out of date. */
+  private readonly cache: Route[] = [];
   /** By the filters that they are for. */
-  private readonly subscribersByFilters = new Map<string, Subscribers>();
+  private readonly audiences = new Map<string, Audience>();
 
   constructor(private readonly memory: MemoryBudget) {}
 
@@ -187,27 +208,20 @@ export class Routes {
 
   /** The filters of the subscriptions that match the topic. */
   filtersMatching(topic: string): string[] {
-    return this.recipients.matching(topic).map(({ filter }) => filter);
+    return this.recipients.matching(topic.split('/')).map(({ filter }) => filter);
   }
 
   invalidate(): void {
-    this.cache = new WeakMap();
-    this.subscribersByFilters.clear();
+    this.cache.length = 0;
+    this.audiences.clear();
     this.memory.used.caches = 0;
-    this.lastTopic = this.lastRoute = undefined;
   }
 
   of(topic: Topic): Route {
-    if (topic === this.lastTopic && this.lastRoute !== undefined) return this.lastRoute;
-    let route = this.cache.get(topic);
-    if (route === undefined) {
-      if (this.memory.used.caches > this.memory.cacheBytes) this.invalidate();
-      route = this.build(topic.name);
-      this.cache.set(topic, route);
-    }
-    this.lastTopic = topic;
-    this.lastRoute = route;
-    return route;
+    const { cache } = this;
+    const { name, routeIndex } = topic;
+    const isCached = routeIndex >= 0 && routeIndex < cache.length && cache[routeIndex].topic === name;
+    return isCached ? cache[routeIndex] : this.build(topic);
   }
 
   private count(filter: string, step: number): void {
@@ -221,22 +235,30 @@ export class Routes {
     else this.groups.delete(filter);
   }
 
-  private build(topic: string): Route {
-    const everyone = this.subscribersOf(this.recipients.matching(topic));
-    const mayRead = ({ link }: Recipient): boolean => link.mayRead(topic);
-    const own = everyone.own.every(mayRead) ? everyone.own : everyone.own.filter(mayRead);
-    const groups = everyone.groups
-      .map(({ group, members }) => ({ group, members: members.every(mayRead) ? members : members.filter(mayRead) }))
-      .filter(({ members }) => members.length > 0);
-    const slots = groups.reduce((sum, { members }) => sum + members.length, own.length);
-    this.memory.used.caches += ROUTE_BYTES + (own === everyone.own && groups.length === 0 ? 0 : slots * SLOT_BYTES);
-    const streams = new Set(itemsOf(this.captures.matching(topic)).map(({ stream }) => stream));
-    return new Route(topic, [...streams], { own, groups });
+  /** A route is cached for the second message of a `Topic`, since many of those objects serve only one. */
+  private build(topic: Topic): Route {
+    const { used, cacheBytes } = this.memory;
+    if (used.caches > cacheBytes) this.invalidate();
+    const { name } = topic;
+    const everyone = this.audienceFor(name.split('/'));
+    const readers = readersAmong(everyone, name);
+    const route = new Route(name, readers);
+    if (topic.routeIndex < 0) {
+      topic.routeIndex = 0;
+      return route;
+    }
+    const { own, groups } = readers;
+    const isShared = readers === everyone && groups.length === 0;
+    const slots = isShared ? 0 : groups.reduce((sum, { members }) => sum + members.length, own.length);
+    used.caches += ROUTE_BYTES + name.length + slots * SLOT_BYTES;
+    topic.routeIndex = this.cache.push(route) - 1;
+    return route;
   }
 
-  private subscribersOf(matches: readonly Match<Recipient>[]): Subscribers {
-    const key = matches.map(({ filter }) => filter).join('\0');
-    const known = this.subscribersByFilters.get(key);
+  private audienceFor(levels: readonly string[]): Audience {
+    const [matches, captures] = [this.recipients.matching(levels), this.captures.matching(levels)];
+    const key = captures.length === 0 ? keyOf(matches) : `${keyOf(matches)}\0\0${keyOf(captures)}`;
+    const known = this.audiences.get(key);
     if (known !== undefined) return known;
     const byLink = new Map<Link, Recipient[]>();
     const byGroup = new Map<Group, Recipient[]>();
@@ -246,16 +268,19 @@ export class Routes {
       else addTo(byGroup, group, recipient);
     }
     const lists = [...byLink.values()];
-    const subscribers = {
-      own: lists.map(merged),
-      groups: [...byGroup].map(([group, members]) => ({ group, members })),
-    };
-    this.subscribersByFilters.set(key, subscribers);
+    const streams = new Set(itemsOf(captures).map(({ stream }) => stream));
+    const groups = [...byGroup].map(([group, members]) => ({ group, members }));
+    const audience = audienceOf([...streams], lists.map(merged), groups);
+    this.audiences.set(key, audience);
     this.memory.used.caches += ROUTE_BYTES + key.length;
     for (const list of lists) this.memory.used.caches += list.length > 1 ? MERGED_BYTES : SLOT_BYTES;
-    return subscribers;
+    return audience;
   }
 }
+
+/** No filter is empty or holds a null character. */
+const keyOf = (matches: readonly Match<unknown>[]): string =>
+  matches.length === 1 ? matches[0].filter : matches.map(({ filter }) => filter).join('\0');
 
 const itemsOf = <Item>(matches: readonly Match<Item>[]): Item[] => matches.flatMap(({ items }) => [...items]);
 

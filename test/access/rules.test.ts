@@ -51,7 +51,7 @@ test('the five ways of matching a filter agree', async () => {
     tree.add(first, 1);
     const [inFirst, inSecond, both] = [matches(first, topic), matches(second, topic), intersection(first, second)];
     const what = `${first} and ${second} on ${topic}`;
-    assert.is(tree.matching(topic).length, Number(inFirst), what);
+    assert.is(tree.matching(topic.split('/')).length, Number(inFirst), what);
     assert.is(both !== undefined && matches(both, topic), inFirst && inSecond, what);
     for (const other of [topic, `${topic}/gone`]) retained.keep(Message.of(other, 'x'), false);
     retained.forget(`${topic}/gone`);

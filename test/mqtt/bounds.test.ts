@@ -266,10 +266,28 @@ test('topics that match the same filters share one list of subscribers, and the 
     for (const filter of ['a/#', 'a/+']) link.subscribe(filter, { qos: 0 });
   }
   const publisher = broker.connect({ clientId: 'p' });
-  for (let i = 0; i < 9000; i++) publisher.publish(Message.of(`a/${i}`, 'x'));
-  assert.ok(delivered === 300 * 9000 && memory.used.caches < 3 * KB * KB);
-  for (let i = 0; i < 50_000; i++) publisher.publish(Message.of(`b/${i}`, 'x'));
+  const publishTwice = (message) => [publisher.publish(message), publisher.publish(message)];
+  for (let i = 0; i < 9000; i++) publishTwice(Message.of(`a/${i}`, 'x'));
+  assert.ok(delivered === 300 * 18_000 && memory.used.caches > KB * KB && memory.used.caches < 3 * KB * KB);
+  for (let i = 0; i < 50_000; i++) publishTwice(Message.of(`b/${i}`, 'x'));
   assert.ok(memory.used.caches < memory.cacheBytes + KB);
+});
+
+test('a topic that is used once takes no room in the cache of routes', async () => {
+  const { broker, memory } = await simulatedBroker();
+  const publisher = broker.connect({ clientId: 'p' });
+  for (let i = 0; i < 1000; i++) publisher.publish(Message.of(`a/${i}`, 'x'));
+  assert.ok(memory.used.caches < KB);
+});
+
+test("a topic never takes another's route after the cache has been emptied", async () => {
+  const { broker } = await simulatedBroker();
+  const [a, b, heard] = [Message.of('a', 'x'), Message.of('b', 'x'), []];
+  const link = broker.connect({ clientId: 'c' }, { deliver: ({ topic }) => heard.push(topic.name) });
+  for (const message of [a, a, b, b]) link.publish(message);
+  link.subscribe('b', { qos: 0 });
+  for (const message of [b, a, b, a]) link.publish(message);
+  assert.equal(heard, ['b', 'b']);
 });
 
 test("sessions that return read their own messages from the disk, and not everyone else's", async () => {

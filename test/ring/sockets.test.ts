@@ -98,30 +98,76 @@ test('a fast sender is paused after one read while the disk is congested, and lo
   assert.equal([peer.events.join('').length, peer.isPaused, network.memory.used.input], [READ_BYTES, false, 0]);
 });
 
-for (const isPaused of [false, true]) {
-  test(`a peer that half-closes gets its reply${isPaused ? ' after a pause' : ''}, and then the close`, async () => {
-    const { network } = makeNetwork(new SystemClock());
-    let isClosed = false;
-    const server = await listen({ host: '127.0.0.1', port: 0 }, console, (socket) => {
-      const connection = new Connection(network, new SocketTransport(socket));
+/** A client, and the server's socket for it. One that is `isUsed` has been written to, so it keeps Node's streams. */
+async function socketPair(isUsed = false) {
+  let accept;
+  const accepted = new Promise((resolve) => (accept = resolve));
+  const server = await listen({ host: '127.0.0.1', port: 0 }, console, accept);
+  cleanUp(server.close);
+  const client = connect(server.address);
+  cleanUp(() => client.destroy());
+  const socket = await accepted;
+  if (isUsed) await Promise.all([once(client, 'data'), socket.write('hello')]);
+  return {
+    client,
+    socket,
+    connection: new Connection(makeNetwork(new SystemClock()).network, new SocketTransport(socket)),
+  };
+}
+
+for (const [how, isUsed] of [
+  ['read directly', false],
+  ["read through Node's streams", true],
+]) {
+  for (const isPaused of [false, true]) {
+    test(`a socket ${how} that half-closes gets its reply${isPaused ? ' after a pause' : ''}, and then the close`, async () => {
+      const { client, socket, connection } = await socketPair(isUsed);
+      let [reply, isClosed] = ['', false];
       const onBytes = async (bytes, start, end) => {
         const text = bytes.toString('latin1', start, end);
         if (!isPaused) return connection.write(text);
         connection.inbound.pause();
-        await waitFor('the half-close', () => socket.readableEnded);
+        await waitFor('the half-close', () => (isUsed ? socket.readableEnded : client.writableFinished));
         await new Promise(setImmediate);
         connection.write(text);
         connection.inbound.resume();
       };
       connection.start({ onBytes, onClose: () => (isClosed = true) });
+      assert.is(socket.listenerCount('data'), Number(isUsed));
+      client.on('data', (chunk) => (reply += chunk));
+      await once(client.end('ping'), 'close');
+      assert.is(reply, 'ping');
+      await waitFor('the close', () => isClosed && socket.destroyed);
     });
-    cleanUp(server.close);
-    let reply = '';
-    const client = connect(server.address).on('data', (chunk) => (reply += chunk));
-    await once(client.end('ping'), 'close');
-    assert.is(reply, 'ping');
-    await waitFor('the close', () => isClosed);
-  });
+  }
 }
+
+test('output that the kernel takes only in part arrives whole and in order', async () => {
+  const { client, connection } = await socketPair();
+  connection.start({ onBytes: () => {}, onClose: () => {} });
+  const sent = [];
+  const send = () => {
+    sent.push(Buffer.from(`${sent.length},`.repeat(3001)));
+    connection.write(sent.at(-1));
+    connection.flush();
+  };
+  while (!connection.needsDrain()) send();
+  const received = [];
+  client.on('data', (chunk) => received.push(chunk) === 1 && (send(), connection.close()));
+  await once(client, 'end');
+  assert.ok(Buffer.concat(received).equals(Buffer.concat(sent)));
+});
+
+test('destroying the socket that a listener knows ends the connection, and a later write goes nowhere', async () => {
+  const { client, socket, connection } = await socketPair();
+  const closed = new Promise((onClose) => connection.start({ onBytes: () => {}, onClose }));
+  socket.destroy();
+  await Promise.all([closed, once(client.resume(), 'close')]);
+  const next = await socketPair();
+  connection.write('stale');
+  connection.flush();
+  next.socket.end('fresh');
+  assert.is(String(await once(next.client, 'data')), 'fresh');
+});
 
 test.run();
