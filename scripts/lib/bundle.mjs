@@ -2,6 +2,7 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { brotliCompressSync, constants, gzipSync } from 'node:zlib';
+import { tokenizer, tokTypes } from 'acorn';
 import { build, transform } from 'esbuild';
 import { ROOT } from './dependencies.mjs';
 
@@ -85,8 +86,8 @@ export function bundleOptions(addons) {
     logLevel: 'warning',
     // cbor-x's entry for Node would bring in its native addon and streams.
     alias: { 'cbor-x': './node_modules/cbor-x/index.js' },
-    // ws tries these native addons, and does without them.
-    external: ['bufferutil', 'utf-8-validate'],
+    // ws tries the two native addons, and does without them.
+    external: ['bufferutil', 'utf-8-validate', 'ferrule:loader'],
     plugins: [
       serialport,
       virtualModules({
@@ -114,6 +115,25 @@ function licences(inputs) {
   return texts.join('\n').replaceAll('\r', '').replace(/^/gm, '// ');
 }
 
+/** The same program with no `*` before a `/`, so that it can stand in a comment. */
+function fitForComment(code) {
+  const parts = [];
+  let done = 0;
+  for (const { type, start, end } of tokenizer(code, { ecmaVersion: 'latest' })) {
+    const token = code.slice(start, end);
+    if (!token.includes('*/')) continue;
+    const closed = type === tokTypes.regexp ? token.replace(/\*\/(\w*)$/, '*(?:)/$1') : token;
+    parts.push(code.slice(done, start), closed.replaceAll('*/', '*\\/'));
+    done = end;
+  }
+  return parts.join('') + code.slice(done);
+}
+
+async function loaderSource(options) {
+  const { outputFiles } = await build({ ...options, entryPoints: ['src/cli/loader.ts'], format: 'iife', write: false });
+  return outputFiles[0].text;
+}
+
 /**
  * The source map beside the bundle is for reading stack traces. It is not installed.
  *
@@ -124,19 +144,27 @@ export async function bundleProduct(addons, path) {
   const options = bundleOptions(addons);
   const { outputFiles, metafile } = await build({
     ...options,
+    // Each becomes a `require`, which also spares Node its loader of ES modules.
+    supported: { ...options.supported, 'dynamic-import': false },
     entryPoints: ['src/cli/main.ts'],
     sourcemap: 'inline',
     outfile: path,
     metafile: true,
     write: false,
   });
+  const banner = [
+    '#!/usr/bin/env node',
+    // The installer reads the second line, since it may prepare an SD card on a machine that has no Node.
+    `// ferrule ${version} for ${Object.keys(addons.ring).join(' ') || 'any'}`,
+    // src/cli/loader.ts says why the program stands in a comment.
+    'function bundledSource() {/*(function (require, __dirname) {',
+  ].join('\n');
   // The file travels over LTE, and V8 keeps all of it in memory. A stack trace still names the methods.
   const { code, map } = await transform(outputFiles[0].text, {
     format: options.format,
     target: options.target,
     supported: options.supported,
-    // The installer reads the second line, since it may prepare an SD card on a machine that has no Node.
-    banner: `#!/usr/bin/env node\n// ferrule ${version} for ${Object.keys(addons.ring).join(' ') || 'any'}`,
+    banner,
     minify: true,
     legalComments: 'none',
     // This keeps the source line in a crash report short.
@@ -147,7 +175,8 @@ export async function bundleProduct(addons, path) {
   const part = `${path}.${process.pid}`;
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(`${path}.map`, map);
-  writeFileSync(part, `${code}\n${licences(metafile.inputs)}\n`);
+  const program = `${banner}${fitForComment(code.slice(banner.length))}})*/}`;
+  writeFileSync(part, `${program}\n${await loaderSource(options)}${licences(metafile.inputs)}\n`);
   chmodSync(part, 0o755);
   renameSync(part, path);
 }

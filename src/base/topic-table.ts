@@ -18,7 +18,7 @@ const MAX_KEPT_BYTES = 256;
  * objects over time, so compare names, and key only other caches by the object.
  */
 export class TopicTable {
-  private readonly slots: (Topic | undefined)[] = Array.from({ length: SLOTS });
+  private readonly slots = Array<Topic | undefined>(SLOTS).fill(undefined);
   private readonly hashes = new Int32Array(SLOTS);
   private overflows = 0;
 

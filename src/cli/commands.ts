@@ -113,6 +113,12 @@ export const COMMANDS: Readonly<Record<string, CliCommand>> = {
       "Beside the cloud's broker, publish each message of the gateways' packed batches. With FILE, print one batch.",
     load: () => import('./unpack.ts'),
   },
+  precompile: {
+    usage: '',
+    summary:
+      'Save compiled code beside this file, for a faster start. The installer does this. Repeat it for a new Node.',
+    load: () => import('./precompile.ts'),
+  },
   devices: {
     usage: '[--wait SECONDS] [--json]',
     summary: 'List the serial ports, with what each one sends and a config block to paste.',

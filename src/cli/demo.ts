@@ -2,18 +2,17 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { parseConfig, type ConfigFlags, type ConfigInput } from '../app/config/load.ts';
-
+import type { ConfigFlags, ConfigInput } from '../app/config/load.ts';
 import { readToml } from '../app/config/toml.ts';
-import { Gateway } from '../app/gateway.ts';
-import { claimHost } from '../app/host.ts';
+import type { Gateway } from '../app/gateway.ts';
 import { every, type Clock, type Timer } from '../base/clock.ts';
 import { textLines } from '../base/line-splitter.ts';
 import { printable } from '../base/logger.ts';
 import { SystemClock } from '../platform/clock.ts';
 import { openPty, type Pty } from '../platform/pty.ts';
 import { BOARDS, DEVICE_KEYS, RULE, SUMMARY, type Board } from './demo-sensors.ts';
-import { temporaryHelper, SILENT } from './temporary-addons.ts';
+import { startLocalCloud } from './local-cloud.ts';
+import { temporaryHelper } from './temporary-addons.ts';
 
 /** More would push the hints off the screen. */
 const MESSAGES_SHOWN = { up: 6, 'summary/#': 1, 'alarm/#': 1 };
@@ -99,11 +98,9 @@ export async function startDemo(flags: ConfigFlags): Promise<Demo> {
   const sensors = await Promise.all(
     Object.entries(BOARDS).map(async ([name, make]) => ({ name, board: make(), pty: await openPty(helper) })),
   );
-  const cloudDocument = { id: 'cloud', discover: false, storage: { memory: true }, listener: { bind: '127.0.0.1:0' } };
-  const cloudConfig = parseConfig(cloudDocument, { data: join(folder, 'cloud') });
   const needsCloud = flags.upstream === undefined && named.upstream === undefined;
-  const cloud = needsCloud ? await Gateway.start(cloudConfig, await claimHost(cloudConfig, clock, SILENT)) : undefined;
-  const cloudAddress = cloud && addressOf(cloud, 'mqtt');
+  const cloud = needsCloud ? await startLocalCloud(join(folder, 'cloud'), clock) : undefined;
+  const cloudAddress = cloud?.address;
   let timers: Timer[] = [];
 
   return {
@@ -126,12 +123,12 @@ export async function startDemo(flags: ConfigFlags): Promise<Demo> {
     onStarted: (gateway) => {
       printHints(gateway, cloudAddress);
       if (cloud === undefined) printFirstMessages(gateway, 'gateway:', '');
-      else printFirstMessages(cloud, 'cloud:', 'ferrule/+/');
+      else printFirstMessages(cloud.gateway, 'cloud:', 'ferrule/+/');
       timers = sensors.map(({ board, pty }) => powerUp(clock, board, pty));
     },
     stop: async () => {
       for (const timer of timers) timer.cancel();
-      await cloud?.stop();
+      await cloud?.gateway.stop();
       for (const { pty } of sensors) pty.close();
       rmSync(folder, { recursive: true, force: true });
     },

@@ -1,4 +1,11 @@
 /** V8's settings for a gateway. Import this first: loading the gateway's code would make the young generation grow. */
+// Node's own modules come with a code cache, which V8 refuses once a flag has changed. Every start needs these.
+import 'node:cluster';
+import 'node:dns';
+import 'node:fs/promises';
+import 'node:net';
+import 'node:os';
+import 'node:tty';
 import { setFlagsFromString } from 'node:v8';
 
 // Messages die young, so a young generation that never grows is as fast, and about 20 MB smaller.

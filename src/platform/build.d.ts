@@ -18,3 +18,13 @@ declare module 'node-gyp-build' {
 declare module 'ferrule:serialport-addon' {
   export function provide(addon: unknown): void;
 }
+
+/** What cli/loader.ts gives to the code that it loads. */
+declare module 'ferrule:loader' {
+  export const cachePath: string;
+  export const isCacheInUse: boolean;
+  /** The contents for `cachePath`, with all the code that has run so far. */
+  export function createCache(): Buffer;
+  /** `import()`, which Node allows only in code that it has loaded itself. */
+  export function importModule(url: string): Promise<unknown>;
+}

@@ -1,5 +1,6 @@
 /** Who else has a serial port, as far as /proc tells without opening it. */
 import { existsSync, readdirSync, readlinkSync, realpathSync, type Stats, statSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { readFact, sysroot, unlessFails } from './facts.ts';
 
@@ -25,11 +26,13 @@ function describeProcess(pid: string): string {
   return `${readFact(`/proc/${pid}/comm`) ?? 'another program'} (pid ${pid})`;
 }
 
-function flockHolder(path: string): string | undefined {
+/** The kernel takes 10 ms or more to list its locks, so the event loop does not wait for that. */
+async function flockHolder(path: string): Promise<string | undefined> {
   const { dev, ino } = statSync(path);
   const hex = (value: number): string => value.toString(16).padStart(2, '0');
   const file = `${hex(majorOf(dev))}:${hex(minorOf(dev))}:${ino}`;
-  return new RegExp(`\\d: \\w+\\s+\\w+\\s+\\w+\\s+(-?\\d+)\\s+${file}\\s`).exec(readFact('/proc/locks') ?? '')?.[1];
+  const locks = await readFile('/proc/locks', 'utf8').catch(() => '');
+  return new RegExp(`\\d: \\w+\\s+\\w+\\s+\\w+\\s+(-?\\d+)\\s+${file}\\s`).exec(locks)?.[1];
 }
 
 /** minicom and pppd leave a file that holds their pid. A file whose process has ended is ignored. */
@@ -41,9 +44,9 @@ function lockFileHolder(path: string): string | undefined {
     .find((pid) => pid !== undefined && existsSync(`/proc/${Number(pid)}`));
 }
 
-/** The process that has locked the port, as "name (pid N)". Throws if there is no such port. */
-export function lockHolder(path: string): string | undefined {
-  const pid = flockHolder(path) ?? lockFileHolder(path);
+/** The process that has locked the port, as "name (pid N)". Rejects if there is no such port. */
+export async function lockHolder(path: string): Promise<string | undefined> {
+  const pid = (await flockHolder(path)) ?? lockFileHolder(path);
   return pid && describeProcess(pid);
 }
 

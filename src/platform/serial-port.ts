@@ -113,11 +113,10 @@ export class SerialPort {
   }
 
   private static async openAnew(context: SerialContext, path: string, line: LineSettings): Promise<SerialPort> {
-    // The binding would change a locked port's settings before it noticed the lock.
-    const holder = lockHolder(path);
-    if (holder !== undefined) throw new PortBusyError(holder);
     // Until it is raw, a port echoes what it is sent, so nothing slow may come between the open and that.
-    const holdPort = await portHolding(context.addons);
+    const [holder, holdPort] = await Promise.all([lockHolder(path), portHolding(context.addons)]);
+    // The binding would change a locked port's settings before it noticed the lock.
+    if (holder !== undefined) throw new PortBusyError(holder);
     const fd = openSync(path, OPEN_FLAGS);
     try {
       if (!isatty(fd)) throw new Error('it is not a serial port');

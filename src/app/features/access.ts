@@ -9,7 +9,8 @@ import type { Feature } from '../feature.ts';
 import type { Services } from '../services.ts';
 
 async function loadAuthenticator(path: string): Promise<Authenticator> {
-  const loaded = (await import(pathToFileURL(path).href).catch((error: unknown) => {
+  const { importModule } = await import('ferrule:loader');
+  const loaded = (await importModule(pathToFileURL(path).href).catch((error: unknown) => {
     throw new UserError(`cannot load auth.module ${path}: ${describeError(error)}`);
   })) as Authenticator & { default?: Authenticator };
   const found = [loaded.default, loaded].find((one) => one?.authenticate !== undefined || one?.onConnect !== undefined);
