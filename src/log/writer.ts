@@ -172,7 +172,8 @@ export class Writer {
       await (this.syncing ?? this.startSync(this.open.file));
       if (this.recovering !== undefined) throw this.failure;
     }
-    await this.closeFile();
+    // Records pile up in memory during each step here, and on a busy gateway a step takes a whole turn of the event loop.
+    const closed = this.closeFile();
     await this.log.existingSynced;
     await this.log.checkListed();
     const at = this.written - block.start;
@@ -184,7 +185,8 @@ export class Writer {
       start: this.written,
       format: formatToWrite(segments, context.isOnTrial === true),
     });
-    this.open = { file: await context.disk.create(segment.path), segment };
+    const [file] = await Promise.all([context.disk.create(segment.path), closed]);
+    this.open = { file, segment };
     segments.push(segment);
     return this.open;
   }

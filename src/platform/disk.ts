@@ -18,6 +18,11 @@ const fs = {
   writev: promisify(writev),
 };
 
+async function syncFolder(path: string): Promise<void> {
+  const fd = await fs.open(path, 'r');
+  await fs.fsync(fd).finally(() => close(fd, () => {}));
+}
+
 class SystemFile implements DiskFile {
   /** `unsyncedFolders` hold entries on the file's path that a power cut could still lose. */
   constructor(
@@ -39,11 +44,10 @@ class SystemFile implements DiskFile {
   }
 
   async sync(): Promise<void> {
-    await fs.fdatasync(this.fd);
-    for (const folder of this.unsyncedFolders) {
-      const fd = await fs.open(folder, 'r');
-      await fs.fsync(fd).finally(() => fs.close(fd));
-    }
+    const syncs = [fs.fdatasync(this.fd), ...this.unsyncedFolders.map(syncFolder)];
+    // A failure is reported only when none is under way, since the caller then closes the file.
+    await Promise.allSettled(syncs);
+    await Promise.all(syncs);
     this.unsyncedFolders = [];
   }
 
@@ -80,10 +84,16 @@ export class SystemDisk implements Disk {
   }
 
   async create(path: string): Promise<DiskFile> {
-    const folders = [dirname(join(this.root, path))];
-    const firstMade = await fs.mkdir(folders[0], { recursive: true, mode: 0o750 });
-    while (firstMade !== undefined && folders[0].length >= firstMade.length) folders.unshift(dirname(folders[0]));
-    return new SystemFile(await fs.open(join(this.root, path), 'w', 0o640), this.helper, folders);
+    const whole = join(this.root, path);
+    const folders = [dirname(whole)];
+    const create = (): Promise<number> => fs.open(whole, 'w', 0o640);
+    const fd = await create().catch(async (error: unknown) => {
+      if (errorCode(error) !== 'ENOENT') throw error;
+      const firstMade = await fs.mkdir(folders[0], { recursive: true, mode: 0o750 });
+      while (firstMade !== undefined && folders[0].length >= firstMade.length) folders.unshift(dirname(folders[0]));
+      return create();
+    });
+    return new SystemFile(fd, this.helper, folders);
   }
 
   async open(path: string): Promise<DiskFile> {
