@@ -1,4 +1,4 @@
-// Builds the single file, with the addons that the compilers at hand can make.
+// Builds the single file, with the addons that the compilers at hand can make, and its code cache.
 //
 //   node scripts/build.mjs [FILE]        default: dist/ferrule.cjs
 import { existsSync, lstatSync, mkdirSync, realpathSync, unlinkSync } from 'node:fs';
@@ -20,6 +20,8 @@ function undoLinkToTemporaryClone() {
 
 ensureNodeModules();
 const { addonsFor, targetsAtHand } = await import('./lib/addons.mjs');
-const { bundleProduct } = await import('./lib/bundle.mjs');
-await bundleProduct(addonsFor(targetsAtHand()), resolve(process.argv[2] ?? `${ROOT}dist/ferrule.cjs`));
+const { bundleProduct, precompile } = await import('./lib/bundle.mjs');
+const path = resolve(process.argv[2] ?? `${ROOT}dist/ferrule.cjs`);
+await bundleProduct(addonsFor(targetsAtHand()), path);
+precompile(path);
 undoLinkToTemporaryClone();

@@ -107,6 +107,7 @@ install_here() {
   stage_release
   write_config
   step "check the config with $RELEASE" check_config "$RELEASE"
+  step "precompile $RELEASE, for a faster start" precompile "$RELEASE"
   make_data_folder
   admit_data_folder
   case $(linked_release current) in

@@ -27,10 +27,11 @@ ensurePackages(['gcc', 'libc6-dev', 'socat', 'mosquitto', 'mosquitto-clients', '
 
 const { build } = await import('esbuild');
 const { hostAddons } = await import('./lib/addons.mjs');
-const { bundleOptions, bundleProduct } = await import('./lib/bundle.mjs');
+const { bundleOptions, bundleProduct, precompile } = await import('./lib/bundle.mjs');
 const addons = hostAddons();
 const options = bundleOptions(addons);
 await bundleProduct(addons, `${ROOT}dist/ferrule.cjs`);
+precompile(`${ROOT}dist/ferrule.cjs`);
 await build({
   ...options,
   entryPoints: files.map((file) => `test/${file}`),

@@ -63,6 +63,12 @@ stage_release() {
   is_intact "$ROOT$PREFIX/releases/$RELEASE" || step "copy $RELEASE to $PREFIX/releases" copy_release
 }
 
+# precompile RELEASE: as root, since the service must not be able to write code. A release works without the cache.
+precompile() {
+  timeout "$WAIT_S" "$PREFIX/releases/$1/ferrule.cjs" precompile >/dev/null </dev/null ||
+    say "  That failed, so each start will take longer."
+}
+
 # switch_to RELEASE
 switch_to() {
   old=$(linked_release current)

@@ -1,4 +1,5 @@
 // How TypeScript becomes one CommonJS file: the product, or a test.
+import { spawnSync } from 'node:child_process';
 import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { brotliCompressSync, constants, gzipSync } from 'node:zlib';
@@ -179,4 +180,9 @@ export async function bundleProduct(addons, path) {
   writeFileSync(part, `${program}\n${await loaderSource(options)}${licences(metafile.inputs)}\n`);
   chmodSync(part, 0o755);
   renameSync(part, path);
+}
+
+/** Saves the code cache beside the bundle, as the installer does. Without it the start is only slower. */
+export function precompile(path) {
+  spawnSync(process.execPath, [path, 'precompile'], { stdio: ['ignore', 'ignore', 'inherit'] });
 }

@@ -1,6 +1,6 @@
 /**
- * The only code in the bundle that Node runs itself. It runs the rest with V8's code cache, if `ferrule precompile` has saved one, which halves
- * the start. The cache is code, so it lies beside the bundle, where the service cannot write.
+ * The only code in the bundle that Node runs itself. It runs the rest with V8's code cache, if `ferrule precompile` has saved one, so that the
+ * start compiles next to nothing. The cache is code, so it lies beside the bundle, where the service cannot write.
  */
 import { lstatSync, readFileSync, statSync } from 'node:fs';
 import { Script } from 'node:vm';

@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { cachePath, createCache } from 'ferrule:loader';
+import { cachePath, createCache, isCacheInUse } from 'ferrule:loader';
 import { readConfig } from '../app/config/load.ts';
 import { ConfigSource } from '../app/config/source.ts';
 import { Gateway } from '../app/gateway.ts';
@@ -50,6 +50,10 @@ async function carryOneReading(folder: string): Promise<void> {
 
 export async function main(args: string[]): Promise<number> {
   parseArguments(args, {});
+  if (isCacheInUse) {
+    console.log(`${cachePath} is up to date.`);
+    return 0;
+  }
   const folder = mkdtempSync(join(tmpdir(), 'ferrule-precompile-'));
   await carryOneReading(folder).finally(() => rmSync(folder, { recursive: true, force: true }));
   await replaceFile(cachePath, createCache(), 0o644);

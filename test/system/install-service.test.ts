@@ -45,6 +45,8 @@ test('from the archive on a fresh system: readings reach the cloud, and uninstal
   assert.equal([ring, warnings, await board.sh(`stat -c %U /proc/${pid}`)], ['native', [], 'ferrule']);
   assert.equal(await cloud.readingsUpTo(sensor.send(100)), upTo(100));
   assert.match(await board.sh('ferrule status'), 'boiler');
+  assert.match(await board.sh('systemd-run -qP --uid=ferrule ferrule precompile'), 'is up to date');
+  assert.is(await board.sh('stat -c "%U %a" /opt/ferrule/current/ferrule.cjs.cache'), 'root 644');
 
   const exposure = Number(/exposure level.*: ([\d.]+)/.exec(await board.sh('systemd-analyze security ferrule'))[1]);
   assert.ok(exposure <= 2.5, `the exposure is ${exposure}`);
