@@ -2,6 +2,7 @@ import { spawn, type ChildProcess, type ChildProcessWithoutNullStreams } from 'n
 import { existsSync } from 'node:fs';
 import { describeError, errorCode } from '../base/errors.ts';
 import { quote } from '../base/logger.ts';
+import { writeToStream } from '../platform/socket-transport.ts';
 import type { Receiver, Transport } from '../platform/transport.ts';
 import type { ComponentConfig } from './config.ts';
 
@@ -68,9 +69,7 @@ export class ComponentProcess implements Transport {
   }
 
   write(bytes: Buffer, done: () => void): boolean {
-    if (this.pid === undefined || !this.child.stdin.writable) return true;
-    this.child.stdin.write(bytes, done);
-    return false;
+    return this.pid === undefined || writeToStream(this.child.stdin, bytes, done);
   }
 
   setPaused(paused: boolean): void {

@@ -43,14 +43,8 @@ export class SocketTransport implements Transport {
 
   write(bytes: Buffer, done: () => void): boolean {
     const { socket, fd } = this;
-    if (!socket.writable) return true;
-    const sent = fd === undefined || socket.writableLength > 0 ? 0 : tryWrite(fd, bytes);
-    if (sent === bytes.length) return true;
-    socket.write(bytes.subarray(sent));
-    if (socket.writableLength === 0) return true;
-    // Only now is a callback asked for: each costs a trip through the tick queue.
-    socket.write(NO_BYTES, done);
-    return false;
+    const sent = fd !== undefined && socket.writable && socket.writableLength === 0 ? tryWrite(fd, bytes) : 0;
+    return sent === bytes.length || writeToStream(socket, bytes.subarray(sent), done);
   }
 
   setPaused(paused: boolean): void {
@@ -72,6 +66,16 @@ export class SocketTransport implements Transport {
   private endAfterReplies(): void {
     setImmediate(() => this.isPaused || this.socket.end());
   }
+}
+
+/** `Transport.write` for one of Node's streams. */
+export function writeToStream(stream: Writable, bytes: Buffer, done: () => void): boolean {
+  if (!stream.writable) return true;
+  stream.write(bytes);
+  if (stream.writableLength === 0) return true;
+  // Only now is a callback asked for: each costs a trip through the tick queue.
+  stream.write(NO_BYTES, done);
+  return false;
 }
 
 /** Resolves when the stream can take more, or has closed. */
