@@ -48,12 +48,18 @@ export interface GatewayView extends Api {
 interface Runnable<Table> {
   /** Applies a changed table without a restart. Returns false if the change needs a restart. */
   update?(table: Table): boolean;
+  status(): unknown;
   stop(): Promise<void> | void;
 }
+
+const statusOf = <Item extends { status(): unknown }>(item: Item): ReturnType<Item['status']> =>
+  item.status() as ReturnType<Item['status']>;
 
 /** Things that run for tables of the config. A reload restarts those whose table changed, and leaves the rest alone. */
 export class RunningSet<Table, Item extends Runnable<Table>> {
   private readonly running = new Map<string, { table: Table; item: Item }>();
+  /** The last status of each item whose successor has yet to start. */
+  private readonly restarting = new Map<string, ReturnType<Item['status']>>();
 
   constructor(
     private readonly keyOf: (table: Table) => string,
@@ -68,6 +74,11 @@ export class RunningSet<Table, Item extends Runnable<Table>> {
     return [...this.running.values()].map(({ item }) => item);
   }
 
+  /** An item stays in this list while it restarts, which can take seconds. */
+  statuses(): ReturnType<Item['status']>[] {
+    return [...this.items().map(statusOf), ...this.restarting.values()];
+  }
+
   /** Every outdated item stops before any item starts, since a new item may need an old one's port or client id. */
   async apply(tables: readonly Table[]): Promise<void> {
     const wanted = new Map(tables.map((table) => [this.keyOf(table), table]));
@@ -76,11 +87,15 @@ export class RunningSet<Table, Item extends Runnable<Table>> {
       if (table !== undefined && running.item.update?.(table) === true) running.table = table;
     }
     const outdated = [...this.running].filter(([key, { table }]) => !isDeepStrictEqual(table, wanted.get(key)));
-    for (const [key] of outdated) this.running.delete(key);
+    for (const [key, { item }] of outdated) {
+      if (wanted.has(key)) this.restarting.set(key, statusOf(item));
+      this.running.delete(key);
+    }
     await Promise.all(outdated.map(async ([, { item }]) => item.stop()));
 
     for (const [key, table] of wanted) {
       if (!this.running.has(key)) this.running.set(key, { table, item: await this.start(table) });
+      this.restarting.delete(key);
     }
   }
 }

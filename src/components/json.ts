@@ -3,8 +3,8 @@ import type { ByteSink } from '../base/bytes.ts';
 import type { Limits } from '../base/limits.ts';
 import { quote } from '../base/logger.ts';
 import type { Topic } from '../base/topic.ts';
+import { asText } from '../wire/json.ts';
 import {
-  asText,
   type ChildMessage,
   COMMANDS,
   COMPONENT_TASK,
@@ -130,7 +130,7 @@ function idOf(id: unknown, text: string): Id | undefined {
 function interpretEmit(fields: Record<string, unknown>, into: ChildMessage): void {
   const { tuple, anchors, stream, task, need_task_ids, encoding } = fields;
   if (!Array.isArray(tuple)) throw new ProtocolError('is an emit whose tuple is not an array');
-  const payload = tuple.length > 1 ? JSON.stringify(tuple) : asText(tuple.length === 0 ? '' : tuple[0]);
+  const payload = tuple.length > 1 ? JSON.stringify(tuple) : asText(tuple[0]);
   into.bytes = Buffer.from(payload, tuple.length === 1 && encoding === 'base64' ? 'base64' : 'utf8');
   into.start = 0;
   into.end = into.bytes.length;

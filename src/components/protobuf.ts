@@ -3,6 +3,7 @@ import { Copier } from '../base/copier.ts';
 import type { Limits } from '../base/limits.ts';
 import { quote } from '../base/logger.ts';
 import type { Topic } from '../base/topic.ts';
+import { asText } from '../wire/json.ts';
 import {
   BYTES,
   bytesField,
@@ -16,7 +17,6 @@ import {
   writeVarint,
 } from './protobuf-wire.ts';
 import {
-  asText,
   type ChildMessage,
   COMMANDS,
   COMPONENT_TASK,

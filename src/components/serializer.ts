@@ -47,11 +47,6 @@ export class ChildMessage {
   level = 0;
 }
 
-/** Text as it is, and any other value as JSON. */
-export function asText(value: unknown): string {
-  return typeof value === 'string' ? value : JSON.stringify(value);
-}
-
 /** A child's output breaks the protocol. The message is worded to follow "it". */
 export class ProtocolError extends Error {}
 

@@ -121,6 +121,11 @@ export function parseJson(text: string): unknown {
   }
 }
 
+/** Text as it is, nothing for undefined, and any other value as JSON. */
+export function asText(value: unknown): string {
+  return typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
+}
+
 /** Whether the value is an object or an array. */
 export function isContainer(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null;

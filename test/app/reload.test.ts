@@ -28,6 +28,19 @@ test('what is published while a reload waits for a stalled upstream reaches both
   assert.equal([numbersAt(clouds.healthy), numbersAt(clouds.stalled)], [range(0, 25), range(0, 25)]);
 });
 
+test('the status lists an upstream, with its backlog, all through the reload that restarts it', async () => {
+  const clouds = { stalled: new Cloud({ onPublish: () => WITHHOLD }) };
+  const board = await simulatedGateway({ upstream: [upstream('stalled')] }, { clouds });
+  await publishAll(await board.connect('c'), [0]);
+  await board.clock.advance(1000);
+  const seen = [];
+  const look = () => seen.push(board.status().upstreams.map(({ name, pending }) => [name, pending]));
+  board.clock.after(500, look);
+  await board.reload({ upstream: [upstream('stalled', { keep_alive: '50s' })] });
+  look();
+  assert.equal(seen, [[['stalled', 1]], [['stalled', 1]]]);
+});
+
 test('an upstream that is left out of the config for a while, and across a restart, misses nothing', async () => {
   const clouds = { cloud: new Cloud() };
   let board = await simulatedGateway({ upstream: [upstream('cloud')] }, { clouds });

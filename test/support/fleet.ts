@@ -45,8 +45,7 @@ export async function startFleet() {
     /** Resolves once the broker has the board's report. */
     async board(id, options = {}) {
       const board = await startGateway(configOf(id, options), options);
-      // A board that takes a waiting config at once has no upstream while that restarts.
-      await board.statusWhere(({ upstreams: [first] }) => first?.state === 'connected' && first.in_flight === 0);
+      await board.statusWhere(({ upstreams: [{ state, in_flight }] }) => state === 'connected' && in_flight === 0);
       return board;
     },
     /** Resolves to the board's entry in the list, once it passes. */

@@ -29,7 +29,7 @@ export function componentsFeature(services: Services): Reporting<'components'> {
       const filters = new Map(bolts.map((bolt) => [bolt.name, boltFilters(bolt)]));
       return { commit: () => channels.update(filters, () => components.apply(component)) };
     },
-    status: () => ({ components: components.items().map((component) => component.status()) }),
+    status: () => ({ components: components.statuses() }),
     warnings: () => channels.warnings(),
     commands: {
       'component-forget': ({ name }) => {

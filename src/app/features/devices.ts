@@ -25,9 +25,8 @@ export function devicesFeature(context: DeviceContext): DevicesFeature {
     ({ name }: DeviceConfig) => name,
     async (config) => (await manager.get()).start(config),
   );
-  /** The listed devices, then the discovered ones. */
-  const devices = (): Device[] => [...listed.items(), ...(manager.value?.discovery.devices.values() ?? [])];
-  const statuses = (): SerialDeviceStatus[] => devices().map((device) => device.status());
+  const discovered = (): Device[] => [...(manager.value?.discovery.devices.values() ?? [])];
+  const statuses = (): SerialDeviceStatus[] => [...listed.statuses(), ...discovered().map((device) => device.status())];
   return {
     find: (name) => listed.get(name) ?? manager.value?.discovery.devices.get(name),
     survey: () => manager.value?.discovery.survey() ?? [],
@@ -43,7 +42,7 @@ export function devicesFeature(context: DeviceContext): DevicesFeature {
       };
       return { commit };
     },
-    warnings: () => [...warnings, ...devices().flatMap((device) => device.warnings())],
+    warnings: () => [...warnings, ...[...listed.items(), ...discovered()].flatMap((device) => device.warnings())],
     status: () => ({ devices: statuses(), ports: manager.value?.discovery.idlePorts ?? [] }),
     commands: { devices: () => ({ ports: manager.value?.discovery.survey(), devices: statuses() }) },
     stop: async () => {

@@ -32,7 +32,7 @@ export function rulesFeature(services: Services): Reporting<'rules' | 'alarms'> 
       return { commit };
     },
     status: () => ({
-      rules: rules.items().map((rule) => rule.status()),
+      rules: rules.statuses(),
       alarms: rules
         .items()
         .flatMap((rule) => rule.alarms())

@@ -19,7 +19,7 @@ export function summariesFeature(services: Services): Reporting<'summaries'> {
     prepare: async ({ summary: tables }) => ({
       commit: () => channels.update(new Map(tables.map(({ name, of }) => [name, [of]])), () => summaries.apply(tables)),
     }),
-    status: () => ({ summaries: summaries.items().map((summary) => summary.status()) }),
+    status: () => ({ summaries: summaries.statuses() }),
     warnings: () => channels.warnings(),
     commands: {
       'summary-forget': ({ name }) => {

@@ -126,7 +126,7 @@ export function upstreamsFeature(services: Services, gateway: GatewayView): Upst
       };
       return { commit };
     },
-    status: () => ({ upstreams: upstreams.items().map((upstream) => upstream.status()) }),
+    status: () => ({ upstreams: upstreams.statuses() }),
     warnings: () => [...clashes, ...channels.warnings()],
     commands: { upstream: command },
     stop: () => {

@@ -2,15 +2,11 @@ import { splitDeviceTopic } from '../../base/device-topics.ts';
 import { seriesName } from '../../base/envelope.ts';
 import { BARE, type Message } from '../../base/message.ts';
 import { levelProblem } from '../../base/topic.ts';
-import { isContainer, isObject, parseJson } from '../../wire/json.ts';
+import { asText, isContainer, isObject, parseJson } from '../../wire/json.ts';
 import { isOptional, PLACEHOLDER } from './placeholders.ts';
 
 /** A message does not fit a template. */
 export class TemplateError extends Error {}
-
-function asText(value: unknown): string {
-  return typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
-}
 
 /** The values of the placeholders for one stored message. Valid only as long as the message is. */
 export class Placeholders {
