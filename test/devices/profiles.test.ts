@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { parseConfig } from '../../src/app/config/load.ts';
 import { deviceWarnings } from '../../src/devices/config.ts';
+import { planBlocks } from '../../src/devices/formats/modbus/blocks.ts';
 import { checkProfile } from '../../src/devices/profiles/check.ts';
 import { libraryProfiles } from '../../src/devices/profiles/library.ts';
 import { frames } from '../support/decoding.ts';
@@ -21,6 +22,33 @@ test('every built-in profile names its sources, gives no warning, and passes its
     assert.equal([...problems, ...deviceWarnings(device[0])], [], profile.name);
     assert.ok(profile.title && profile.products.length > 0 && profile.sources.length > 0, profile.name);
     for (const field of Object.keys(profile.recognise)) assert.ok(field in profile.test.readings[0], profile.name);
+  }
+});
+
+/** The readings that a built-in profile gives for these bytes. */
+async function readingsOf(profile, hex) {
+  const { device, limits } = configOf({ profile, baud: 9600 });
+  const { readings } = await checkProfile({ hex, readings: [] }, device[0], limits);
+  return readings.map((json) => JSON.parse(json));
+}
+
+// TOML has no null, so a profile's own test cannot hold these.
+test('a register that holds its marker for "no value" is null', async () => {
+  const gavazzi = (register) => (register.count === 1 ? 'ffff' : 'ffff7fff');
+  for (const [profile, markerOf] of [
+    ['carlo-gavazzi-em24', gavazzi],
+    ['carlo-gavazzi-em340', gavazzi],
+    ['carlo-gavazzi-et112', gavazzi],
+    ['abb-b-series', ({ type, count }) => (type.startsWith('int') ? '7f' : 'ff').padEnd(4 * count, 'f')],
+    ['eletechsup-r4dcb08', () => '8000'],
+  ]) {
+    const [{ registers, max_registers = 125 }] = deviceOf({ profile, baud: 9600 }).poll;
+    const replies = planBlocks(registers, max_registers).map(({ table, count, parts }) => {
+      const head = Buffer.of(1, table === 'input' ? 4 : 3, 2 * count).toString('hex');
+      return frames.modbus(head + parts.map(markerOf).join('')).toString('hex');
+    });
+    const nulls = Object.fromEntries(registers.map(({ name }) => [name, null]));
+    assert.equal(await readingsOf(profile, replies.join(' ')), [nulls], profile);
   }
 });
 
