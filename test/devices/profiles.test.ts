@@ -52,6 +52,10 @@ test('a register that holds its marker for "no value" is null', async () => {
   }
 });
 
+test('the empty frame of an MH-Z19 that is warming up gives no numbers', async () => {
+  assert.equal(await readingsOf('winsen-mh-z19', 'ff 86 00 00 00 00 00 00 7a'), [{ co2: null, temperature: null }]);
+});
+
 test("a poll's profile sets up its bus, and gives each quantity its unit", () => {
   const { format, baud, parity, poll } = deviceOf({ poll: { name: 'house', unit: 3, profile: 'Orno WE 516' } });
   assert.equal([format, baud, parity, poll[0].name, poll[0].unit], ['modbus', 9600, 'even', 'house', 3]);
