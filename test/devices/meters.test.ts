@@ -1,4 +1,5 @@
 import * as assert from 'uvu/assert';
+import { crc16 } from '../../src/devices/formats/crc16.ts';
 import { plainName } from '../../src/readings/plain-names.ts';
 import { decode, decodeSplit, latin1, openDecoder, read, withEvenParity } from '../support/decoding.ts';
 import { hex, joined, readout, smlFile, smlList, tic } from '../support/meters.ts';
@@ -38,6 +39,15 @@ test('sml: the power is corrected only for the DZG meters that get its sign wron
     (await decode(joined(files))).data.map((reading) => reading['1-0:16.7.0']),
     [356.24, -299.12],
   );
+});
+
+test("sml: a file with Holley's CRC is read, unless it is damaged", async () => {
+  const file = smlFile(smlList([energy]));
+  file.writeUInt16BE(crc16(file.subarray(0, -2), 0, 0x8408), file.length - 2);
+  const damaged = Buffer.from(file);
+  damaged[damaged.indexOf(0xbc)]++;
+  const { data, rejected } = await decode([damaged, file], { format: 'sml' });
+  assert.equal([data.map((reading) => reading['1-0:1.8.0']), rejected], [[1234567.8], ['checksum']]);
 });
 
 test('sml: deep lists, a list longer than its file, and a file with no end are rejected', async () => {

@@ -4,7 +4,7 @@
  */
 import type { Decoder, DecoderHost, Format, Recognition } from '../decoder.ts';
 import { obisCode, publishCosem, scaled, showOctets, type CosemValue } from './cosem.ts';
-import { endsInX25 } from './crc16.ts';
+import { crc16, endsInX25 } from './crc16.ts';
 import { Cursor, FrameError, integerIn } from './cursor.ts';
 import { packetDecoder, type PacketKind, type Size } from './packets.ts';
 
@@ -19,6 +19,11 @@ const GET_LIST_RESPONSE = 0x701n;
 
 const KIND: PacketKind = { name: 'SML', firstByte: START[0], size: 256, measure };
 
+/** Some of Holley's DTZ541 meters send CRC-16/KERMIT, high byte first, in place of the standard's X-25. */
+function hasGoodCrc(file: Buffer): boolean {
+  return endsInX25(file) || crc16(file.subarray(0, -2), 0, 0x8408) === file.readUInt16BE(file.length - 2);
+}
+
 function measure(input: Buffer): Size {
   const bytes = input.subarray(0, MAX_FILE_BYTES);
   if (START.indexOf(bytes.subarray(0, START.length)) !== 0) return 'bad';
@@ -27,7 +32,7 @@ function measure(input: Buffer): Size {
     const end = at + SEQUENCE_BYTES;
     if (end > bytes.length) break;
     if (sequence.equals(START)) return 'bad';
-    if (sequence[4] === END) return endsInX25(bytes.subarray(0, end)) ? end : 'bad';
+    if (sequence[4] === END) return hasGoodCrc(bytes.subarray(0, end)) ? end : 'bad';
     at += sequence.includes(ESCAPE, 4) ? SEQUENCE_BYTES : 1;
   }
   return bytes.length < MAX_FILE_BYTES ? 'incomplete' : 'bad';
