@@ -40,6 +40,19 @@ test('mbus: the oldest meters send two counters', async () => {
   assert.equal(data, [{ id: '12345678', medium: 'water', status: 0, volume: 0.001, volume_storage1: 0.135 }]);
 });
 
+test("mbus: the oldest meters' status says whether the counters are binary or stored, and the medium their byte order", async () => {
+  for (const [status, units, counters, expected] of [
+    [0x01, 'e9 7e', '10000000 00010000', { volume: 0.016, volume_storage1: 0.256 }],
+    [0x02, 'e9 45', '10000000 02000000', { volume_storage1: 0.01, energy_storage1: 2000 }],
+    [0xc0, 'e9 7e', '10000000 00010000', { volume: 0.01, volume_storage1: 0.1 }],
+    [0x00, '69 fe', '00000010 00000100', { volume: 0.01, volume_storage1: 0.1 }],
+  ]) {
+    const id = units === '69 fe' ? '12345678' : '78563412';
+    const { data } = await decode(mbusFrame('08 05 73', id, '0a', Buffer.of(status), units, counters), FORMAT);
+    assert.equal(data, [{ id: '12345678', medium: 'water', status, ...expected }]);
+  }
+});
+
 test("mbus: a cut record, endless extensions, encryption and a meter's error are rejected by name", async () => {
   const encrypted = mbusFrame('08 05 72 78563412 3a63 01 04 2a 00 1005', Buffer.alloc(16, 7));
   const input = joined(mbusReply('04 06 e7'), mbusReply('84'.repeat(20)), encrypted, mbusFrame('08 05 70 08'));

@@ -57,6 +57,10 @@ const FIXED_UNITS: readonly (readonly [first: number, meaning: Meaning])[] = [
   [0x2f, { ...unscaled('flow'), unit: 'm³/h', exponent: -6 }],
 ];
 const SAME_BUT_STORED = 0x3e;
+/** Bits of the status byte. */
+const [BINARY_COUNTERS, STORED_COUNTERS] = [0x01, 0x02];
+/** These media are others in "mode 2", in which the most significant byte comes first (EN 1434-3). */
+const MODE_2_MEDIA: Readonly<Record<number, number | undefined>> = { 10: 3, 11: 4, 12: 6, 13: 7, 14: 8 };
 
 function fixedMeaning(code: number): Meaning {
   const [first, meaning] = FIXED_UNITS.find(([start]) => code >= start && code < start + 9) ?? [
@@ -68,16 +72,19 @@ function fixedMeaning(code: number): Meaning {
 
 /** The oldest meters send two counters. Each has a byte of six bits for its unit, and two for the medium. */
 function readFixed(cursor: Cursor): Reply {
-  const id = reversed(cursor.take(4)).toString('hex');
-  const [, status, first, second] = cursor.take(4);
-  const coding = status & 0x80 ? 'integer' : 'bcd';
+  const [, , , , , status, first, second] = cursor.peek(8);
+  const mediumCode = (first >> 6) | ((second >> 6) << 2);
+  const takeNumber = (): Buffer => (mediumCode in MODE_2_MEDIA ? cursor.take(4) : reversed(cursor.take(4)));
+  const id = takeNumber().toString('hex');
+  cursor.take(4);
+  const coding = status & BINARY_COUNTERS ? 'integer' : 'bcd';
   const records = [first & 0x3f, second & 0x3f].map((code) => {
     const meaning = fixedMeaning(code === SAME_BUT_STORED ? first & 0x3f : code);
-    const isStored = code === SAME_BUT_STORED || (status & 0x40) !== 0;
-    const value = valueOf({ coding, bytes: reversed(cursor.take(4)) }, meaning);
+    const isStored = code === SAME_BUT_STORED || (status & STORED_COUNTERS) !== 0;
+    const value = valueOf({ coding, bytes: takeNumber() }, meaning);
     return { name: meaning.name + (isStored ? '_storage1' : ''), value, unit: meaning.unit };
   });
-  const medium = mediumOf((first >> 6) | ((second >> 6) << 2));
+  const medium = mediumOf(MODE_2_MEDIA[mediumCode] ?? mediumCode);
   return { header: { id, medium, status }, secondary: `${id}ffffffff`, records, hasMore: false };
 }
 
