@@ -89,6 +89,12 @@ test('mbus: a meter that always has more, and acknowledges nothing, is read once
   assert.equal(data, [{ ...header, energy: 7 }]);
 });
 
+test('mbus: a last telegram with the names of the first is no repeat', async () => {
+  const answers = { [FIRST]: mbusReply('01 03 07 1f'), [SECOND]: mbusReply('01 03 09') };
+  const { data } = await poll({ name: 'heat', unit: 5 }, answers);
+  assert.equal(data, [{ ...header, energy: 7, energy_2: 9 }]);
+});
+
 test("mbus: a meter is selected by its secondary address, and another's reply is not taken for it", async () => {
   const select = mbusFrame('53 fd 52 78563412 ffffffff').toString('hex');
   const reply = joined(mbusReply('01 03 01', '00', '11111111'), mbusReply('01 03 07', '00'));

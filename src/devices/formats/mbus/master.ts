@@ -174,7 +174,7 @@ class Master implements Decoder {
     const { poll, replies } = readout;
     if (!isFrom(poll.config, frame, reply)) return this.onLate();
     // Some meters always say that more follows, and start again at their first telegram.
-    const isRepeat = replies.length > 0 && namesIn(reply) === namesIn(replies[0]);
+    const isRepeat = reply.hasMore && replies.length > 0 && namesIn(reply) === namesIn(replies[0]);
     if (!isRepeat) replies.push(reply);
     if (reply.hasMore && !isRepeat && replies.length < poll.config.max_telegrams)
       return this.send(readout, 'asking', 1);
