@@ -90,6 +90,12 @@ test('dlms: a missing part, deep lists and endless segments are rejected', async
   assert.equal([data, rejected], [[reading], ['partial', 'too-deep', 'too-long']]);
 });
 
+test('dlms: blocks of two messages are not joined across noise', async () => {
+  const input = joined(hdlcMessage(block('40', 1, head)), Buffer.alloc(200), hdlc(block('c0', 2, tail)));
+  const { data, rejected } = await decode(input, { format: 'dlms' });
+  assert.equal([data, rejected], [[], ['checksum', 'partial']]);
+});
+
 test('dlms: key_file decrypts, however the key is written', async () => {
   for (const text of [`${KEY}\n`, `\ufeff${KEY.toUpperCase().replace(/../g, '$& ')}\r\n`]) {
     for (const authKey of [undefined, AUTH_KEY]) {

@@ -92,7 +92,8 @@ class Dlms implements Decoder {
   private onPacket(packet: Buffer, followsGap: boolean): void {
     const { frames, followsStray } = this;
     this.followsStray = isStray(packet);
-    if (followsGap) frames.clear();
+    // The parts after a loss may be those of a later message.
+    if (followsGap) for (const layer of [frames, this.blocks]) layer.clear();
     if (isBare(packet)) return followsStray ? undefined : this.onMessage(packet);
     const segment = segmentIn(packet);
     if (segment === undefined) return;
