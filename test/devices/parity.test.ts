@@ -2,6 +2,7 @@ import * as assert from 'uvu/assert';
 import { ErrorMarks } from '../../src/platform/error-marks.ts';
 import { latin1, openDecoder } from '../support/decoding.ts';
 import { encode, publish } from '../support/forward.ts';
+import { mbusReply, notification } from '../support/meters.ts';
 import { test } from '../support/suite.ts';
 
 /** What the kernel puts before a byte that has a parity error. */
@@ -37,6 +38,41 @@ test('in each format with no checksum, a parity error rejects its frame and no o
   for (const [keys, input, data] of cases) {
     assert.equal(await decodeMarked(keys, input), [data, ['parity']], JSON.stringify(keys));
   }
+});
+
+/** The bytes as the kernel passes them on, with a parity error in each of those at `places`. */
+function marked(bytes, ...places) {
+  const mark = (byte, at) => (places.includes(at) ? BAD : byte === 0xff ? '\xff' : '') + String.fromCharCode(byte);
+  return [...bytes].map(mark).join('');
+}
+
+test('two parity errors that cancel out in a checksum reject their frame', async () => {
+  const frame = { start: [0xaa], length: 4, checksum: 'xor8', values: [{ name: 'v', at: 1, type: 'uint16' }] };
+  const zero = Buffer.of(0xaa, 0, 0, 0xaa);
+  const declared = await decodeMarked({ format: 'binary', frame }, marked(zero, 1, 2) + marked(zero));
+  assert.equal(declared, [[{ v: 0 }], ['parity']]);
+
+  const reply = marked(mbusReply('02 03 3400'), 21, 22);
+  assert.equal(await decodeMarked({ format: 'mbus' }, reply), [[], ['parity']]);
+  const { decoder, clock, data, rejected } = await openDecoder({ format: 'mbus', poll: { name: 'heat', unit: 5 } });
+  await clock.advance(1500);
+  new ErrorMarks(decoder.push.bind(decoder)).onBytes(latin1(reply), 0, reply.length, clock.nowMs);
+  assert.equal([data, rejected], [[], ['parity']]);
+});
+
+test('a DLMS message with no frame is rejected for a parity error', async () => {
+  const message = notification(`0206 ${[1, 2, 3].map((c) => `0906 01000${c}0700ff 12 0001`).join('')}`);
+  const [data, rejected] = await decodeMarked(
+    { format: 'dlms' },
+    marked(message, message.length - 1) + marked(message),
+  );
+  assert.equal([data, rejected], [[{ '1-0:1.7.0': 1, '1-0:2.7.0': 1, '1-0:3.7.0': 1 }], ['parity']]);
+});
+
+test('a parity error does not reject the frames before it that a false start held back', async () => {
+  const frame = { start: [0xaa], length_at: 1, end: [0x55], checksum: 'none', values: [{ name: 'v', at: 2 }] };
+  const input = `\xaa\x20\xaa\x04\x07\x55${BAD}\x01`;
+  assert.equal((await decodeMarked({ format: 'binary', frame }, input))[0], [{ v: 7 }]);
 });
 
 test('a telegram or a sentence that has no checksum is rejected for a parity error', async () => {

@@ -16,8 +16,6 @@ export interface PacketKind {
   readonly firstByte?: number;
   /** The size of a typical frame. */
   readonly size: number;
-  /** Some frames have no checksum, so only parity shows their damage. */
-  readonly isUnchecked?: boolean;
   /** The size of the good frame at the start of `bytes`, if there is one. "incomplete" must have a bound. */
   measure(bytes: Buffer): Size;
 }
@@ -66,7 +64,8 @@ class PacketDecoder implements Decoder {
   private readonly quiet: QuietTimer;
   private rest = NO_BYTES;
   private isSkipping = false;
-  private bytesSinceDamage = Infinity;
+  /** Where in `rest` the bytes with a parity error are. Two of them can cancel out in a sum or an XOR. */
+  private damaged: number[] = [];
 
   constructor(
     private readonly host: DecoderHost,
@@ -78,7 +77,7 @@ class PacketDecoder implements Decoder {
   }
 
   push(input: Buffer, start: number, end: number, arrivalMs: number, isDamaged = false): void {
-    this.bytesSinceDamage = isDamaged && this.kind.isUnchecked === true ? 0 : this.bytesSinceDamage + end - start;
+    if (isDamaged) this.damaged.push(this.rest.length);
     this.read(Buffer.concat([this.rest, input.subarray(start, end)]), false);
     if (this.rest.length > 0) this.quiet.onInput(arrivalMs);
   }
@@ -95,11 +94,16 @@ class PacketDecoder implements Decoder {
     const restStart = scan(this.kind, bytes, isFinal, (packet, at) => {
       if (at > used) this.skip();
       used = at + packet.length;
-      if (bytes.length - at > this.bytesSinceDamage) this.host.reject('parity', PARITY_ERROR);
+      if (this.damaged.some((place) => place >= at && place < used)) this.host.reject('parity', PARITY_ERROR);
       else this.deliver(packet);
     });
     if (restStart > used) this.skip();
-    this.rest = bytes.subarray(restStart);
+    this.keep(bytes, restStart);
+  }
+
+  private keep(bytes: Buffer, start: number): void {
+    this.rest = bytes.subarray(start);
+    if (start > 0) this.damaged = this.damaged.map((place) => place - start).filter((place) => place >= 0);
   }
 
   private deliver(packet: Buffer): void {

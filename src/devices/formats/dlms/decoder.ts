@@ -81,8 +81,8 @@ class Dlms implements Decoder {
     this.wake = this.packets.wake;
   }
 
-  push(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
-    this.packets.push(bytes, start, end, arrivalMs);
+  push(bytes: Buffer, start: number, end: number, arrivalMs: number, isDamaged?: boolean): void {
+    this.packets.push(bytes, start, end, arrivalMs, isDamaged);
   }
 
   close(): void {

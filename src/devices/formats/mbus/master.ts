@@ -89,14 +89,14 @@ class Master implements Decoder {
     return this.polls.flatMap(({ problem }) => problem ?? []).join('; ') || undefined;
   }
 
-  push(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
+  push(bytes: Buffer, start: number, end: number, arrivalMs: number, isDamaged?: boolean): void {
     const { readout } = this;
     if (readout?.isSent === true) {
       readout.receivedBytes += end - start;
       if (readout.receivedBytes <= MAX_RECEIVED_BYTES)
         this.after(this.host.config.timeout, () => this.onTimeout(readout));
     }
-    this.packets.push(bytes, start, end, arrivalMs);
+    this.packets.push(bytes, start, end, arrivalMs, isDamaged);
   }
 
   close(): void {
