@@ -62,6 +62,17 @@ test('a false start holds frames back for at most the longest frame, on a line t
   assert.is(device.data.length, 820);
 });
 
+test('a frame with no checksum is not completed by the bytes after a silence or a gap', async () => {
+  const frame = { start: [0xaa], length: 3, checksum: 'none', values: [{ name: 'v', at: 1, type: 'uint16' }] };
+  for (const interrupt of [({ clock }) => clock.advance(3000), ({ decoder }) => decoder.gap?.()]) {
+    const device = await openDecoder({ format: 'binary', frame });
+    device.push(hex('aa 01'));
+    await interrupt(device);
+    device.push(hex('aa 0002'));
+    assert.equal([device.data, device.rejected], [[{ v: 2 }], ['checksum']]);
+  }
+});
+
 test('a frame that cannot be read is an error in the config', async () => {
   for (const [frame, message] of [
     [[], /needs a \[\[device.frame\]\]/],

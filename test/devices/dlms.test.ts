@@ -96,6 +96,12 @@ test('dlms: blocks of two messages are not joined across noise', async () => {
   assert.equal([data, rejected], [[], ['checksum', 'partial']]);
 });
 
+test('dlms: a message with no frame is not completed by the next one', async () => {
+  const bare = notification(`0206 ${[1, 2, 3].map((c) => `0906 01000${c}0700ff 12 0001`).join('')}`);
+  const { data } = await decode([bare.subarray(0, -1), bare], { format: 'dlms' }, 5000);
+  assert.equal(data, [{ '1-0:1.7.0': 1, '1-0:2.7.0': 1, '1-0:3.7.0': 1 }]);
+});
+
 test('dlms: key_file decrypts, however the key is written', async () => {
   for (const text of [`${KEY}\n`, `\ufeff${KEY.toUpperCase().replace(/../g, '$& ')}\r\n`]) {
     for (const authKey of [undefined, AUTH_KEY]) {

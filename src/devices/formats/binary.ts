@@ -109,6 +109,7 @@ function decoder(host: DecoderHost<Settings>): Decoder {
   const kind: PacketKind = {
     name: 'declared',
     size: 256,
+    isUnchecked: () => frames.some(({ checksum }) => checksum === 'none'),
     measure: (bytes) => frames.map((frame) => measure(frame, bytes)).find((size) => size !== 'bad') ?? 'bad',
   };
   nameUnits(

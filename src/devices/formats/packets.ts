@@ -16,6 +16,8 @@ export interface PacketKind {
   readonly firstByte?: number;
   /** The size of a typical frame. */
   readonly size: number;
+  /** Whether the frame that starts `bytes` may have no checksum, which would show that a part is missing. */
+  isUnchecked?(bytes: Buffer): boolean;
   /** The size of the good frame at the start of `bytes`, if there is one. "incomplete" must have a bound. */
   measure(bytes: Buffer): Size;
 }
@@ -73,13 +75,24 @@ class PacketDecoder implements Decoder {
     private readonly onPacket: OnPacket,
   ) {
     this.wake = { delimiters: [], length: kind.size, idleMs: 20 };
-    this.quiet = new QuietTimer(host.clock, QUIET_MS, () => this.read(this.rest, true));
+    this.quiet = new QuietTimer(host.clock, QUIET_MS, () => {
+      this.read(this.rest, true);
+      this.gap();
+    });
   }
 
   push(input: Buffer, start: number, end: number, arrivalMs: number, isDamaged = false): void {
     if (isDamaged) this.damaged.push(this.rest.length);
     this.read(Buffer.concat([this.rest, input.subarray(start, end)]), false);
     if (this.rest.length > 0) this.quiet.onInput(arrivalMs);
+  }
+
+  /** A cut frame with no checksum is dropped, or the next frame's bytes would complete it. */
+  gap(): void {
+    if (this.kind.isUnchecked?.(this.rest) !== true) return;
+    this.read(this.rest, true);
+    if (this.rest.length > 0) this.skip();
+    this.keep(this.rest, this.rest.length);
   }
 
   close(): void {

@@ -75,14 +75,17 @@ class Dlms implements Decoder {
 
   constructor(private readonly host: DecoderHost<Settings>) {
     const measure = (bytes: Buffer): Size => (this.isFramed ? measureFrame(bytes) : measureFrameOrBare(bytes));
-    this.packets = packetDecoder(host, { name: 'DLMS', size: 256, measure }, (packet, followsGap) =>
-      this.onPacket(packet, followsGap),
-    );
+    const kind = { name: 'DLMS', size: 256, isUnchecked: isBare, measure };
+    this.packets = packetDecoder(host, kind, (packet, followsGap) => this.onPacket(packet, followsGap));
     this.wake = this.packets.wake;
   }
 
   push(bytes: Buffer, start: number, end: number, arrivalMs: number, isDamaged?: boolean): void {
     this.packets.push(bytes, start, end, arrivalMs, isDamaged);
+  }
+
+  gap(): void {
+    this.packets.gap?.();
   }
 
   close(): void {
