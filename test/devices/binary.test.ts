@@ -73,6 +73,11 @@ test('a frame with no checksum is not completed by the bytes after a silence or 
   }
 });
 
+test('a frame that starts like a longer kind is read when the line goes quiet', async () => {
+  const { data, rejected } = await decode(FIXED, { format: 'binary', frame: [{ ...fixed, length: 9 }, fixed] });
+  assert.equal([data, rejected], [[{ level: -10 }], []]);
+});
+
 test('a frame that cannot be read is an error in the config', async () => {
   for (const [frame, message] of [
     [[], /needs a \[\[device.frame\]\]/],

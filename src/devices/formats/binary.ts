@@ -110,7 +110,10 @@ function decoder(host: DecoderHost<Settings>): Decoder {
     name: 'declared',
     size: 256,
     isUnchecked: () => frames.some(({ checksum }) => checksum === 'none'),
-    measure: (bytes) => frames.map((frame) => measure(frame, bytes)).find((size) => size !== 'bad') ?? 'bad',
+    measure(bytes, isFinal) {
+      const sizes = frames.map((frame) => measure(frame, bytes));
+      return sizes.find((size) => (isFinal ? typeof size === 'number' : size !== 'bad')) ?? 'bad';
+    },
   };
   nameUnits(
     host,

@@ -18,8 +18,11 @@ export interface PacketKind {
   readonly size: number;
   /** Whether the frame that starts `bytes` may have no checksum, which would show that a part is missing. */
   isUnchecked?(bytes: Buffer): boolean;
-  /** The size of the good frame at the start of `bytes`, if there is one. "incomplete" must have a bound. */
-  measure(bytes: Buffer): Size;
+  /**
+   * The size of the good frame at the start of `bytes`, if there is one. "incomplete" must have a bound. If the
+   * input `isFinal`, no more bytes are expected.
+   */
+  measure(bytes: Buffer, isFinal: boolean): Size;
 }
 
 export function sumOf(bytes: Uint8Array): number {
@@ -39,7 +42,7 @@ function scan(
   let used = 0;
   for (let at = 0; at < bytes.length; at = Math.max(at + 1, used)) {
     if (kind.firstByte !== undefined && bytes[at] !== kind.firstByte) continue;
-    const size = kind.measure(bytes.subarray(at));
+    const size = kind.measure(bytes.subarray(at), isFinal);
     if (size === 'incomplete' && !isFinal) return at;
     if (typeof size !== 'number') continue;
     used = at + size;
