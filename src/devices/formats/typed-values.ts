@@ -75,11 +75,8 @@ export function reorder(bytes: Buffer, order: ByteOrder): Buffer {
   return (order === 'badc' || order === 'cdab') && copy.length % 2 === 0 ? copy.swap16() : copy;
 }
 
-/** Undefined for BCD with a digit above 9. */
-function integerOf(word: bigint, wordBits: number, { type, bits, encoding }: TypedValue): bigint | undefined {
-  const lowest = Math.min(...(bits ?? [0]));
-  const size = bits === undefined ? wordBits : Math.max(...bits) - lowest + 1;
-  const field = BigInt.asUintN(size, word >> BigInt(lowest));
+/** What a field of `size` bits stands for. Undefined for BCD with a digit above 9. */
+function integerOf(field: bigint, size: number, { type, encoding }: TypedValue): bigint | undefined {
   if (encoding === 'bcd') return /^\d+$/.test(field.toString(16)) ? BigInt(field.toString(16)) : undefined;
   if (encoding === undefined) return type.startsWith('int') ? BigInt.asIntN(size, field) : field;
   const magnitude = BigInt.asUintN(size - 1, field);
@@ -96,19 +93,23 @@ function scaled(value: number, scale: number, offset: number): number {
 
 /** The value as JSON, which keeps every digit of a 64-bit counter. `exponent` is a further scale, as a power of ten. */
 export function decodeValue(wire: Buffer, spec: TypedValue, exponent = 0): string {
-  const { type, order, bit, offset, invalid } = spec;
+  const { type, order, bit, bits, offset, invalid } = spec;
   if (type === 'string') {
     const characters = reorder(wire, order === 'badc' || order === 'dcba' ? 'badc' : 'abcd');
     return JSON.stringify(characters.toString('latin1').split('\0')[0].trim());
   }
   const bytes = reorder(wire, order);
   const word = BigInt(`0x${bytes.toString('hex')}`);
-  let value: number | bigint | undefined = integerOf(word, 8 * bytes.length, spec);
+  const lowest = Math.min(...(bits ?? [0]));
+  const size = bits === undefined ? 8 * bytes.length : Math.max(...bits) - lowest + 1;
+  const field = BigInt.asUintN(size, word >> BigInt(lowest));
+  let value: number | bigint | undefined = integerOf(field, size, spec);
   if (type === 'float32') value = shortestDecimal(bytes.readFloatBE());
   if (type === 'float64') value = bytes.readDoubleBE();
   // Manuals give a marker either as a value, such as -1, or as its bits, such as 0xFFFF.
+  // One that is too large for the field that `bits` picks is for the whole word.
   const isMarker = (one: number | bigint): boolean =>
-    String(one) === String(value) || (word > 0n && String(one) === String(word));
+    String(one) === String(value) || (word > 0n && String(one) === String(one < 2 ** size ? field : word));
   if (value === undefined || invalid.some(isMarker)) return 'null';
   if (bit !== undefined) return String(((word >> BigInt(bit)) & 1n) === 1n);
   const scale = spec.scale * 10 ** exponent;
