@@ -43,6 +43,11 @@ test('an exponent needs no sign where there are units, and a list is not joined 
   assert.equal(device.data, [{ volts: 25000, amps: '115 016 082' }]);
 });
 
+test('an answer with more digits than a number holds stays text', async () => {
+  const device = await instrument(() => [50, '89014103211118510721'], 1000);
+  assert.equal(device.data, [{ volts: '89014103211118510721', amps: '89014103211118510721' }]);
+});
+
 test("a late or lost answer is never taken for another question's", async () => {
   for (let seed = 1; seed <= 5; seed++) {
     const random = seeded(seed);

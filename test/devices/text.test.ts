@@ -340,4 +340,10 @@ test('odd field names are harmless', async () => {
   assert.equal(texts, ['{"__proto__":1,"a/#":2,"constructor":3}', '{"a\\tb":1}', '{"__proto__":1,"b":2}']);
 });
 
+test('a whole number that a double cannot hold stays text in a list, and before a unit', async () => {
+  for (const line of ['ids=1 9007199254740993', 'n=9007199254740993 Wh', 'ST,+9007199254740993 g']) {
+    assert.match((await decode(`${line}\n`)).texts[0], '9007199254740993');
+  }
+});
+
 test.run();

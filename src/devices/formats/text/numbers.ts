@@ -20,6 +20,11 @@ export function readNumber(text: string): number | null | undefined {
   return NUMBER.test(plain) && !HEX_WITH_E.test(plain) && Number.isFinite(Number(plain)) ? Number(plain) : undefined;
 }
 
+/** A whole number with more digits than a double holds. It stays text, since it would be rounded. */
+export function isLongInteger(text: string): boolean {
+  return /^[+-]?\d{16,}$/.test(text) && !Number.isSafeInteger(Number(text));
+}
+
 /** For a number that has a unit. There `25E3` is no hexadecimal id, so it is spelled as `readNumber` takes it. */
 export function withSignedExponent(text: string): string {
   return HEX_WITH_E.test(text) ? text.replace(/e/i, 'e+') : text;

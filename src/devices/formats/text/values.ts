@@ -3,7 +3,15 @@ import { MAX_DEVICE_FIELDS } from '../../../readings/fields.ts';
 import type { DecoderHost } from '../../decoder.ts';
 import type { TextSettings } from './config.ts';
 import { Identifiers } from './identifiers.ts';
-import { HEMISPHERE, PLAIN_NUMBER, readNumber, readQuantity, withSignedExponent, type Quantity } from './numbers.ts';
+import {
+  HEMISPHERE,
+  isLongInteger,
+  PLAIN_NUMBER,
+  readNumber,
+  readQuantity,
+  withSignedExponent,
+  type Quantity,
+} from './numbers.ts';
 import { areDifferentUnits, isKnownUnit } from './units.ts';
 
 export type Scalar = number | string | boolean | null;
@@ -25,7 +33,7 @@ export function freeName(name: string, taken: Fields): string {
 export function readScalar(text: string): Scalar {
   if (text === '') return null;
   if (/^(true|false)$/i.test(text)) return text.length === 4;
-  if (/^0\d+$/.test(text) || (/^[+-]?\d+$/.test(text) && !Number.isSafeInteger(Number(text)))) return text;
+  if (/^0\d+$/.test(text) || isLongInteger(text)) return text;
   const number = readNumber(text);
   return number === undefined ? text : number;
 }
@@ -127,7 +135,7 @@ export class LineValues {
     const { memory } = this;
     const { decimal, thousands } = memory.host.config;
     if (decimal === ',' && hasUnit && POINT_GROUPS.test(digits)) return Number(digits.replaceAll('.', ''));
-    if (!digits.includes(',')) return readNumber(digits);
+    if (!digits.includes(',')) return isLongInteger(digits) ? undefined : readNumber(digits);
     const grouped = readNumber(digits.replaceAll(',', ''));
     // `100,200,300 mg` may be three values.
     if (COMMA_GROUPS.test(digits)) return thousands !== undefined || digits.includes(',0') ? grouped : undefined;
