@@ -63,6 +63,12 @@ test("a late or lost answer is never taken for another question's", async () => 
   }
 });
 
+test('the start of an answer that was cut is not joined to the next answer', async () => {
+  const cut = async ({ clock, push }) => void clock.after(150, () => push('12'));
+  const { data, rejected } = await instrument((question) => (question === 'A?' ? [50, '3.5'] : undefined), 5500, cut);
+  assert.equal([data, rejected], [[{ volts: null, amps: 3.5 }], ['timeout', 'partial']]);
+});
+
 test('a command waits for the end of the round, and its answer goes to its result', async () => {
   const results = [];
   const answers = { 'V?': '12', 'A?': '3', '*IDN?': 'ACME,1' };

@@ -60,7 +60,14 @@ export class Framer {
 
   close(): void {
     this.quiet?.cancel();
+    this.dropPartial();
+  }
+
+  /** The rest of the frame under way will not come, so the next byte starts a new frame. */
+  dropPartial(): void {
     if (this.partial.length > 0) this.host.reject('partial', 'the input ended in the middle of a frame');
+    this.partial.clear();
+    this.isOverlong = this.isDamaged = false;
   }
 
   private pushLines(bytes: Buffer, start: number, end: number): void {

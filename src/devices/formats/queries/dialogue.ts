@@ -27,7 +27,11 @@ export class Dialogue {
   private open: { question: Question; isLate: boolean } | undefined;
   private timer: Timer | undefined;
 
-  constructor(private readonly host: DecoderHost) {}
+  constructor(
+    private readonly host: DecoderHost,
+    /** Called when an answer is taken to be lost. */
+    private readonly onLost: () => void,
+  ) {}
 
   ask(question: Question): void {
     const { writer } = this.host;
@@ -35,7 +39,10 @@ export class Dialogue {
     this.after(question.timeoutMs, () => {
       question.done(undefined);
       this.open = { question, isLate: true };
-      this.after(question.needsAnswer ? Math.max(MIN_LATE_MS, 2 * question.timeoutMs) : 0, () => this.end(question));
+      this.after(question.needsAnswer ? Math.max(MIN_LATE_MS, 2 * question.timeoutMs) : 0, () => {
+        if (question.needsAnswer) this.onLost();
+        this.end(question);
+      });
     });
     if (writer.backlogBytes === 0) writer.write(question.bytes);
   }

@@ -40,7 +40,7 @@ class Instrument implements Decoder {
 
   constructor(private readonly host: DecoderHost<QuerySettings>) {
     const { poll, init, timeout } = host.config;
-    this.dialogue = new Dialogue(host);
+    this.dialogue = new Dialogue(host, () => this.framer.dropPartial());
     this.framer = lineFramer(host, (line) => this.dialogue.onLine(line));
     // The further lines of an answer must be seen before the next question is asked.
     this.wake = { ...this.framer.wake, delayMs: 0 };
