@@ -213,6 +213,11 @@ test('dsmr: gas that has no time yet is still a number', async () => {
   assert.equal([data[0]['0-1:24.2.1'], data[0]['0-1:24.2.1_time']], [0, null]);
 });
 
+test('dsmr: two quantities under one code are both kept', async () => {
+  const { data } = await decode(dsmr(['1-0:1.6.0(02.468*kW)(01.200*kW)']));
+  assert.equal(data[0]['1-0:1.6.0'], [2.468, 1.2]);
+});
+
 test('dsmr: time_zone gives the offset in winter, by name or in hours', async () => {
   const input = dsmr(['0-0:1.0.0(270102101500W)']) + dsmr(['0-0:1.0.0(270702101500S)']);
   for (const time_zone of ['Europe/Helsinki', '+02:00', 'UTC+2']) {

@@ -77,7 +77,11 @@ export class DataSets {
     if (values.length === 1) return this.set(code, last);
     // Before DSMR 4, gas has its time first, and its unit as the sixth of seven values.
     if (code.endsWith(':24.3.0') && values.length === 7) return this.set(code, { ...last, unit: groups[5] }, first);
-    if (isPair && (first.isTime === true || last.unit !== undefined || SUBMETER_CODE.test(code))) {
+    if (
+      isPair &&
+      first.unit === undefined &&
+      (first.isTime === true || last.unit !== undefined || SUBMETER_CODE.test(code))
+    ) {
       return this.set(code, last, first);
     }
     // A maximum is followed by its time, to the minute.
