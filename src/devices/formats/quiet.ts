@@ -30,6 +30,22 @@ export class QuietTimer {
   }
 }
 
+/** The one pending step of an exchange with a device. It runs as with `afterInput`, and setting a step cancels the last. */
+export class StepTimer {
+  private timer: Timer | undefined;
+
+  constructor(private readonly clock: Clock) {}
+
+  after(delayMs: number, action: () => void): void {
+    this.cancel();
+    this.timer = afterInput(this.clock, Math.ceil(delayMs), action);
+  }
+
+  cancel(): void {
+    this.timer?.cancel();
+  }
+}
+
 /**
  * A timer that runs after pending input has been read. After a stall of the event loop, timers run before the bytes that
  * came during the stall, which would look like silence.

@@ -9,7 +9,7 @@ import { describeError } from '../../../base/errors.ts';
 import { checkedText, flag, type SettingsOf } from '../../../base/settings.ts';
 import { NEEDS_BAUD_TO_ASK, type Decoder, type DecoderHost, type Format } from '../../decoder.ts';
 import { DEVICE_SETTINGS, lineDefaults, type DeviceConfig } from '../../settings.ts';
-import { afterInput, QuietTimer } from '../quiet.ts';
+import { QuietTimer, StepTimer } from '../quiet.ts';
 import { timeZone } from './data-sets.ts';
 import { TelegramReader } from './telegrams.ts';
 
@@ -43,7 +43,7 @@ class SignOn implements Decoder {
   private readonly telegrams: TelegramReader;
   private readonly quiet: QuietTimer;
   private readonly requests: Timer;
-  private step: Timer | undefined;
+  private readonly step: StepTimer;
   private state: 'idle' | 'waking' | 'header' | 'data' = 'idle';
   private baud: number;
   private receivedBytes = 0;
@@ -53,12 +53,13 @@ class SignOn implements Decoder {
     private readonly firstBaud: number,
     intervalMs: number,
   ) {
+    this.step = new StepTimer(host.clock);
     const events = { onHeader: (name: string) => this.onHeader(name), onEnd: () => this.finish() };
     this.baud = firstBaud;
     this.telegrams = new TelegramReader(host, host.config.time_zone, events);
     this.quiet = new QuietTimer(host.clock, TIMEOUT_MS, () => this.fail());
     this.requests = every(host.clock, intervalMs, () => this.start());
-    this.after(TURNAROUND_MS, () => this.start());
+    this.step.after(TURNAROUND_MS, () => this.start());
   }
 
   push(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
@@ -77,7 +78,7 @@ class SignOn implements Decoder {
 
   close(): void {
     this.requests.cancel();
-    this.step?.cancel();
+    this.step.cancel();
     this.quiet.cancel();
   }
 
@@ -90,7 +91,7 @@ class SignOn implements Decoder {
     if (!this.host.config.wake_up) return this.ask();
     this.state = 'waking';
     const sendingMs = this.send('\0'.repeat(Math.round((WAKE_UP_MS * this.baud) / (1000 * BITS_PER_CHARACTER))));
-    this.after(sendingMs + AFTER_WAKE_UP_MS, () => this.ask());
+    this.step.after(sendingMs + AFTER_WAKE_UP_MS, () => this.ask());
   }
 
   private ask(): void {
@@ -110,9 +111,9 @@ class SignOn implements Decoder {
     if (modeB >= 0 && maySwitch) this.switchTo(RATES[modeB + 1]);
     if (modeC < 0) return;
     const chosen = maySwitch ? modeC : Math.max(0, RATES.indexOf(this.baud));
-    this.after(TURNAROUND_MS, () => {
+    this.step.after(TURNAROUND_MS, () => {
       const sendingMs = this.send(`\x060${chosen}0\r\n`);
-      if (maySwitch) this.after(sendingMs + SWITCH_DELAY_MS, () => this.switchTo(RATES[chosen]));
+      if (maySwitch) this.step.after(sendingMs + SWITCH_DELAY_MS, () => this.switchTo(RATES[chosen]));
     });
   }
 
@@ -130,7 +131,7 @@ class SignOn implements Decoder {
     if (this.state === 'idle') return;
     this.state = 'idle';
     this.problem = undefined;
-    this.step?.cancel();
+    this.step.cancel();
     this.quiet.cancel();
     this.switchTo(this.firstBaud);
   }
@@ -150,11 +151,6 @@ class SignOn implements Decoder {
   private send(text: string): number {
     this.host.writer.write(Buffer.from(text));
     return (1000 * BITS_PER_CHARACTER * text.length) / this.baud;
-  }
-
-  private after(delayMs: number, action: () => void): void {
-    this.step?.cancel();
-    this.step = afterInput(this.host.clock, Math.ceil(delayMs), action);
   }
 }
 

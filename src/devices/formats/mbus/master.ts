@@ -1,8 +1,7 @@
-import type { Timer } from '../../../base/clock.ts';
 import type { Decoder, DecoderHost, Format } from '../../decoder.ts';
 import { FrameError } from '../cursor.ts';
 import { packetDecoder } from '../packets.ts';
-import { afterInput } from '../quiet.ts';
+import { StepTimer } from '../quiet.ts';
 import { ANY_METER, MBUS_CONFIG, type MbusSettings, type PollConfig } from './config.ts';
 import {
   ACK,
@@ -74,12 +73,13 @@ class Master implements Decoder {
   private readonly polls: Poll[];
   private packets: Decoder;
   private readout: Readout | undefined;
-  private timer: Timer | undefined;
+  private readonly timer: StepTimer;
 
   constructor(
     private readonly host: DecoderHost<MbusSettings>,
     private readonly baud: number,
   ) {
+    this.timer = new StepTimer(host.clock);
     this.polls = host.config.poll.map((config) => ({ config, dueMs: host.clock.monotonicMs() }));
     this.packets = this.newPackets();
     this.schedule();
@@ -94,14 +94,14 @@ class Master implements Decoder {
     if (readout?.isSent === true) {
       readout.receivedBytes += end - start;
       if (readout.receivedBytes <= MAX_RECEIVED_BYTES)
-        this.after(this.host.config.timeout, () => this.onTimeout(readout));
+        this.timer.after(this.host.config.timeout, () => this.onTimeout(readout));
     }
     this.packets.push(bytes, start, end, arrivalMs, isDamaged);
   }
 
   close(): void {
     this.readout = undefined;
-    this.timer?.cancel();
+    this.timer.cancel();
     this.packets.close?.();
   }
 
@@ -123,7 +123,7 @@ class Master implements Decoder {
     const { clock } = this.host;
     const poll = this.polls.reduce((first, other) => (other.dueMs < first.dueMs ? other : first));
     this.readout = undefined;
-    this.after(poll.dueMs - clock.monotonicMs(), () => {
+    this.timer.after(poll.dueMs - clock.monotonicMs(), () => {
       poll.dueMs = Math.max(poll.dueMs + poll.config.every, clock.monotonicMs());
       this.readout = {
         poll,
@@ -144,10 +144,10 @@ class Master implements Decoder {
     const addressing = secondary === undefined ? resetRequest(unit) : selectRequest(secondary);
     const request = step === 'addressing' ? addressing : dataRequest(unit, readout.replies.length);
     Object.assign(readout, { step, tries, isSent: false, receivedBytes: 0 });
-    this.after(PAUSE_MS, () => {
+    this.timer.after(PAUSE_MS, () => {
       this.dropRest();
       readout.isSent = true;
-      this.after(config.timeout + (1000 * BITS_PER_CHARACTER * request.length) / this.baud, () =>
+      this.timer.after(config.timeout + (1000 * BITS_PER_CHARACTER * request.length) / this.baud, () =>
         this.onTimeout(readout),
       );
       if (writer.backlogBytes === 0) writer.write(request);
@@ -206,11 +206,6 @@ class Master implements Decoder {
     poll.problem = `${poll.config.name}: ${detail}`;
     this.host.reject(reason, poll.problem);
     this.schedule();
-  }
-
-  private after(delayMs: number, action: () => void): void {
-    this.timer?.cancel();
-    this.timer = afterInput(this.host.clock, Math.ceil(delayMs), action);
   }
 }
 

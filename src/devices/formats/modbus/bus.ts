@@ -1,6 +1,5 @@
 import { NO_BYTES } from '../../../base/bytes.ts';
-import type { Timer } from '../../../base/clock.ts';
-import { afterInput } from '../quiet.ts';
+import { StepTimer } from '../quiet.ts';
 import { findOtherUnit, findReply, type Bus, type BusHost, type ModbusRequest, type Outcome } from './frames.ts';
 
 /** An echo and a reply, each of the largest size, and some noise. */
@@ -25,7 +24,7 @@ export class RtuBus implements Bus {
   /** When the line will have been quiet for long enough to send. */
   freeMs: number;
   private exchange: Exchange | undefined;
-  private timer: Timer | undefined;
+  private readonly timer: StepTimer;
   /** Whether the adapter echoes what is sent. This is learned from reads, since the reply to a single write equals its request. */
   private echoes: boolean | undefined;
   private hasStrayBytes = false;
@@ -35,6 +34,7 @@ export class RtuBus implements Bus {
     private readonly host: BusHost,
     private readonly afterFailureMs = AFTER_FAILURE_MS,
   ) {
+    this.timer = new StepTimer(host.clock);
     const { baud, echo } = host.config;
     this.echoes = echo;
     this.characterMs = baud === 'auto' ? 1 : (1000 * BITS_PER_CHARACTER) / baud;
@@ -54,7 +54,7 @@ export class RtuBus implements Bus {
     const mayEcho = !isOwnReply || this.echoes === true;
     this.exchange = { request, timeoutMs, deadlineMs, received: NO_BYTES, mayEcho, done };
     this.hasStrayBytes = false;
-    this.wait(waitMs);
+    this.timer.after(waitMs, () => this.fail());
     // Behind a backlog, the request would go out at an unknown time. So it is not sent, and times out.
     if (this.host.writer.backlogBytes === 0) this.host.writer.write(frame);
   }
@@ -78,11 +78,11 @@ export class RtuBus implements Bus {
     const leftMs = Math.min(exchange.timeoutMs, exchange.deadlineMs - arrivalMs);
     if (reply !== undefined) this.finish(reply);
     else if (exchange.received.length >= MAX_RECEIVED_BYTES || leftMs <= 0) this.fail();
-    else this.wait(leftMs);
+    else this.timer.after(leftMs, () => this.fail());
   }
 
   close(): void {
-    this.timer?.cancel();
+    this.timer.cancel();
     this.exchange = undefined;
   }
 
@@ -90,11 +90,6 @@ export class RtuBus implements Bus {
     if (!this.hasStrayBytes)
       this.host.reject('late', 'bytes came while no reply was due. If that goes on, raise timeout');
     this.hasStrayBytes = true;
-  }
-
-  private wait(delayMs: number): void {
-    this.timer?.cancel();
-    this.timer = afterInput(this.host.clock, delayMs, () => this.fail());
   }
 
   private fail(): void {

@@ -1,7 +1,6 @@
-import type { Timer } from '../../../base/clock.ts';
 import { quote } from '../../../base/logger.ts';
 import type { DecoderHost } from '../../decoder.ts';
-import { afterInput } from '../quiet.ts';
+import { StepTimer } from '../quiet.ts';
 
 /** An answer that has not come this long after its timeout, or after two more timeouts if that is longer, is lost. */
 const MIN_LATE_MS = 4000;
@@ -25,21 +24,23 @@ export interface Question {
  */
 export class Dialogue {
   private open: { question: Question; isLate: boolean } | undefined;
-  private timer: Timer | undefined;
+  private readonly timer: StepTimer;
 
   constructor(
     private readonly host: DecoderHost,
     /** Called when an answer is taken to be lost. */
     private readonly onLost: () => void,
-  ) {}
+  ) {
+    this.timer = new StepTimer(host.clock);
+  }
 
   ask(question: Question): void {
     const { writer } = this.host;
     this.open = { question, isLate: false };
-    this.after(question.timeoutMs, () => {
+    this.timer.after(question.timeoutMs, () => {
       question.done(undefined);
       this.open = { question, isLate: true };
-      this.after(question.needsAnswer ? Math.max(MIN_LATE_MS, 2 * question.timeoutMs) : 0, () => {
+      this.timer.after(question.needsAnswer ? Math.max(MIN_LATE_MS, 2 * question.timeoutMs) : 0, () => {
         if (question.needsAnswer) this.onLost();
         this.end(question);
       });
@@ -58,17 +59,12 @@ export class Dialogue {
   }
 
   close(): void {
-    this.timer?.cancel();
+    this.timer.cancel();
     this.open = undefined;
   }
 
   private end(question: Question): void {
     this.open = undefined;
-    this.after(PAUSE_MS, () => question.next());
-  }
-
-  private after(delayMs: number, action: () => void): void {
-    this.timer?.cancel();
-    this.timer = afterInput(this.host.clock, delayMs, action);
+    this.timer.after(PAUSE_MS, () => question.next());
   }
 }
