@@ -1,6 +1,7 @@
 import { NO_BYTES } from '../../../base/bytes.ts';
 import type { Decoder, DecoderHost } from '../../decoder.ts';
 import { crc16 } from '../crc16.ts';
+import { packetDecoder, type Size } from '../packets.ts';
 import type { ModbusSettings, PollConfig } from './config.ts';
 import { findReply, readRequest, type ModbusRequest } from './frames.ts';
 import { openPolls } from './polls.ts';
@@ -25,39 +26,33 @@ export class Replay implements Decoder {
   readonly wake = { delimiters: [], length: 1, idleMs: 0 };
   private rounds: Round[];
   private lastRequest: Buffer | undefined;
-  private rest = NO_BYTES;
-  private isSkipping = false;
+  private readonly rtuFrames: Decoder;
+  private tcpRest = NO_BYTES;
 
   constructor(private readonly host: DecoderHost<ModbusSettings>) {
     this.rounds = openPolls(host).map(({ config, reader }) => this.advance(config, reader, reader.read()));
+    const kind = { name: 'Modbus', size: REQUEST_BYTES, measure: this.measureRtu.bind(this) };
+    this.rtuFrames = packetDecoder(host, kind, (frame) => this.onFrame(frame));
   }
 
-  push(bytes: Buffer, start: number, end: number): void {
-    const all = Buffer.concat([this.rest, bytes.subarray(start, end)]);
-    const isTcp = this.host.config.format === 'modbus-tcp';
-    this.rest = isTcp ? cutTcpFrames(all, (_, frame) => this.onFrame(frame)) : this.cutRtuFrames(all, false);
+  push(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
+    if (this.host.config.format === 'modbus') return this.rtuFrames.push(bytes, start, end, arrivalMs);
+    const all = Buffer.concat([this.tcpRest, bytes.subarray(start, end)]);
+    this.tcpRest = cutTcpFrames(all, (_, frame) => this.onFrame(frame));
   }
 
   close(): void {
-    if (this.host.config.format === 'modbus') this.cutRtuFrames(this.rest, true);
+    this.rtuFrames.close?.();
   }
 
-  private cutRtuFrames(bytes: Buffer, isLast: boolean): Buffer {
-    let at = 0;
-    while (at < bytes.length) {
-      const sizes = bytes[at + 1] > 0x80 ? [EXCEPTION_BYTES] : [5 + (bytes.at(at + 2) ?? 0), REQUEST_BYTES];
-      if (!isLast && at + Math.max(...sizes) > bytes.length) break;
-      const frames = sizes
-        .filter((size) => at + size <= bytes.length)
-        .map((size) => bytes.subarray(at, at + size))
-        .filter((one) => crc16(one, 0xffff) === 0);
-      const frame = frames.find((one) => this.isExpected(one)) ?? frames.at(0);
-      if (frame !== undefined) this.onFrame(frame);
-      else if (!this.isSkipping) this.host.reject('checksum', 'some bytes are not a Modbus frame with a good CRC');
-      this.isSkipping = frame === undefined;
-      at += frame?.length ?? 1;
-    }
-    return bytes.subarray(at);
+  private measureRtu(bytes: Buffer, isFinal: boolean): Size {
+    const sizes = bytes[1] > 0x80 ? [EXCEPTION_BYTES] : [5 + (bytes.at(2) ?? 0), REQUEST_BYTES];
+    if (!isFinal && Math.max(...sizes) > bytes.length) return 'incomplete';
+    const frames = sizes
+      .filter((size) => size <= bytes.length)
+      .map((size) => bytes.subarray(0, size))
+      .filter((one) => crc16(one, 0xffff) === 0);
+    return (frames.find((one) => this.isExpected(one)) ?? frames.at(0))?.length ?? 'bad';
   }
 
   /** A frame with a zero after it has a good CRC too, so some bytes pass both as a request and as a reply. */
