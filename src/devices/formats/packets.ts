@@ -16,7 +16,7 @@ export interface PacketKind {
   readonly firstByte?: number;
   /** The size of a typical frame. */
   readonly size: number;
-  /** Whether the frame that starts `bytes` may have no checksum, which would show that a part is missing. */
+  /** Whether the frame that starts `bytes` may have no checksum, so that missing bytes would go unnoticed. */
   isUnchecked?(bytes: Buffer): boolean;
   /**
    * The size of the good frame at the start of `bytes`, if there is one. "incomplete" must have a bound. If the

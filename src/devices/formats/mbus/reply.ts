@@ -59,7 +59,7 @@ const FIXED_UNITS: readonly (readonly [first: number, meaning: Meaning])[] = [
 const SAME_BUT_STORED = 0x3e;
 /** Bits of the status byte. */
 const [BINARY_COUNTERS, STORED_COUNTERS] = [0x01, 0x02];
-/** These media are others in "mode 2", in which the most significant byte comes first (EN 1434-3). */
+/** A meter with one of these medium codes sends the high byte first ("mode 2" in EN 1434-3). Each maps to its usual code. */
 const MODE_2_MEDIA: Readonly<Record<number, number | undefined>> = { 10: 3, 11: 4, 12: 6, 13: 7, 14: 8 };
 
 function fixedMeaning(code: number): Meaning {
