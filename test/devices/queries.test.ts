@@ -43,6 +43,11 @@ test('an exponent needs no sign where there are units, and a list is not joined 
   assert.equal(device.data, [{ volts: 25000, amps: '115 016 082' }]);
 });
 
+test('an answer with more digits than a number holds stays text', async () => {
+  const device = await instrument(() => [50, '89014103211118510721'], 1000);
+  assert.equal(device.data, [{ volts: '89014103211118510721', amps: '89014103211118510721' }]);
+});
+
 test("a late or lost answer is never taken for another question's", async () => {
   for (let seed = 1; seed <= 5; seed++) {
     const random = seeded(seed);
@@ -56,6 +61,12 @@ test("a late or lost answer is never taken for another question's", async () => 
     );
     assert.ok(data.filter(({ volts, amps }) => volts === 12 && amps === 3).length >= 10, `seed ${seed}`);
   }
+});
+
+test('the start of an answer that was cut is not joined to the next answer', async () => {
+  const cut = async ({ clock, push }) => void clock.after(150, () => push('12'));
+  const { data, rejected } = await instrument((question) => (question === 'A?' ? [50, '3.5'] : undefined), 5500, cut);
+  assert.equal([data, rejected], [[{ volts: null, amps: 3.5 }], ['timeout', 'partial']]);
 });
 
 test('a command waits for the end of the round, and its answer goes to its result', async () => {

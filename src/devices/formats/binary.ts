@@ -109,8 +109,11 @@ function decoder(host: DecoderHost<Settings>): Decoder {
   const kind: PacketKind = {
     name: 'declared',
     size: 256,
-    isUnchecked: frames.some(({ checksum }) => checksum === 'none'),
-    measure: (bytes) => frames.map((frame) => measure(frame, bytes)).find((size) => size !== 'bad') ?? 'bad',
+    isUnchecked: () => frames.some(({ checksum }) => checksum === 'none'),
+    measure(bytes, isFinal) {
+      const sizes = frames.map((frame) => measure(frame, bytes));
+      return sizes.find((size) => (isFinal ? typeof size === 'number' : size !== 'bad')) ?? 'bad';
+    },
   };
   nameUnits(
     host,

@@ -16,10 +16,13 @@ export interface PacketKind {
   readonly firstByte?: number;
   /** The size of a typical frame. */
   readonly size: number;
-  /** Some frames have no checksum, so only parity shows their damage. */
-  readonly isUnchecked?: boolean;
-  /** The size of the good frame at the start of `bytes`, if there is one. "incomplete" must have a bound. */
-  measure(bytes: Buffer): Size;
+  /** Whether the frame that starts `bytes` may have no checksum, so that missing bytes would go unnoticed. */
+  isUnchecked?(bytes: Buffer): boolean;
+  /**
+   * The size of the good frame at the start of `bytes`, if there is one. "incomplete" must have a bound. If the
+   * input `isFinal`, no more bytes are expected.
+   */
+  measure(bytes: Buffer, isFinal: boolean): Size;
 }
 
 export function sumOf(bytes: Uint8Array): number {
@@ -39,7 +42,7 @@ function scan(
   let used = 0;
   for (let at = 0; at < bytes.length; at = Math.max(at + 1, used)) {
     if (kind.firstByte !== undefined && bytes[at] !== kind.firstByte) continue;
-    const size = kind.measure(bytes.subarray(at));
+    const size = kind.measure(bytes.subarray(at), isFinal);
     if (size === 'incomplete' && !isFinal) return at;
     if (typeof size !== 'number') continue;
     used = at + size;
@@ -66,7 +69,8 @@ class PacketDecoder implements Decoder {
   private readonly quiet: QuietTimer;
   private rest = NO_BYTES;
   private isSkipping = false;
-  private bytesSinceDamage = Infinity;
+  /** Where in `rest` the bytes with a parity error are. Two of them can cancel out in a sum or an XOR. */
+  private damaged: number[] = [];
 
   constructor(
     private readonly host: DecoderHost,
@@ -74,13 +78,24 @@ class PacketDecoder implements Decoder {
     private readonly onPacket: OnPacket,
   ) {
     this.wake = { delimiters: [], length: kind.size, idleMs: 20 };
-    this.quiet = new QuietTimer(host.clock, QUIET_MS, () => this.read(this.rest, true));
+    this.quiet = new QuietTimer(host.clock, QUIET_MS, () => {
+      this.read(this.rest, true);
+      this.gap();
+    });
   }
 
   push(input: Buffer, start: number, end: number, arrivalMs: number, isDamaged = false): void {
-    this.bytesSinceDamage = isDamaged && this.kind.isUnchecked === true ? 0 : this.bytesSinceDamage + end - start;
+    if (isDamaged) this.damaged.push(this.rest.length);
     this.read(Buffer.concat([this.rest, input.subarray(start, end)]), false);
     if (this.rest.length > 0) this.quiet.onInput(arrivalMs);
+  }
+
+  /** A cut frame with no checksum is dropped, or the next frame's bytes would complete it. */
+  gap(): void {
+    if (this.kind.isUnchecked?.(this.rest) !== true) return;
+    this.read(this.rest, true);
+    if (this.rest.length > 0) this.skip();
+    this.keep(this.rest, this.rest.length);
   }
 
   close(): void {
@@ -95,11 +110,16 @@ class PacketDecoder implements Decoder {
     const restStart = scan(this.kind, bytes, isFinal, (packet, at) => {
       if (at > used) this.skip();
       used = at + packet.length;
-      if (bytes.length - at > this.bytesSinceDamage) this.host.reject('parity', PARITY_ERROR);
+      if (this.damaged.some((place) => place >= at && place < used)) this.host.reject('parity', PARITY_ERROR);
       else this.deliver(packet);
     });
     if (restStart > used) this.skip();
-    this.rest = bytes.subarray(restStart);
+    this.keep(bytes, restStart);
+  }
+
+  private keep(bytes: Buffer, start: number): void {
+    this.rest = bytes.subarray(start);
+    if (start > 0) this.damaged = this.damaged.map((place) => place - start).filter((place) => place >= 0);
   }
 
   private deliver(packet: Buffer): void {

@@ -75,14 +75,17 @@ class Dlms implements Decoder {
 
   constructor(private readonly host: DecoderHost<Settings>) {
     const measure = (bytes: Buffer): Size => (this.isFramed ? measureFrame(bytes) : measureFrameOrBare(bytes));
-    this.packets = packetDecoder(host, { name: 'DLMS', size: 256, measure }, (packet, followsGap) =>
-      this.onPacket(packet, followsGap),
-    );
+    const kind = { name: 'DLMS', size: 256, isUnchecked: isBare, measure };
+    this.packets = packetDecoder(host, kind, (packet, followsGap) => this.onPacket(packet, followsGap));
     this.wake = this.packets.wake;
   }
 
-  push(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
-    this.packets.push(bytes, start, end, arrivalMs);
+  push(bytes: Buffer, start: number, end: number, arrivalMs: number, isDamaged?: boolean): void {
+    this.packets.push(bytes, start, end, arrivalMs, isDamaged);
+  }
+
+  gap(): void {
+    this.packets.gap?.();
   }
 
   close(): void {
@@ -92,7 +95,8 @@ class Dlms implements Decoder {
   private onPacket(packet: Buffer, followsGap: boolean): void {
     const { frames, followsStray } = this;
     this.followsStray = isStray(packet);
-    if (followsGap) frames.clear();
+    // The parts after a loss may be those of a later message.
+    if (followsGap) for (const layer of [frames, this.blocks]) layer.clear();
     if (isBare(packet)) return followsStray ? undefined : this.onMessage(packet);
     const segment = segmentIn(packet);
     if (segment === undefined) return;
