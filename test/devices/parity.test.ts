@@ -1,6 +1,6 @@
 import * as assert from 'uvu/assert';
 import { ErrorMarks } from '../../src/platform/error-marks.ts';
-import { latin1, openDecoder } from '../support/decoding.ts';
+import { frames, latin1, openDecoder } from '../support/decoding.ts';
 import { encode, publish } from '../support/forward.ts';
 import { mbusReply, notification } from '../support/meters.ts';
 import { test } from '../support/suite.ts';
@@ -67,6 +67,16 @@ test('a DLMS message with no frame is rejected for a parity error', async () => 
     marked(message, message.length - 1) + marked(message),
   );
   assert.equal([data, rejected], [[{ '1-0:1.7.0': 1, '1-0:2.7.0': 1, '1-0:3.7.0': 1 }], ['parity']]);
+});
+
+test('a format that was detected hears of parity errors too, even of those that came before it was', async () => {
+  const good = frames.sds011(0x34, 100);
+  // Two SUBs have the sum of the two bytes that they replace.
+  const [data, rejected] = await decodeMarked(
+    {},
+    [marked(good, 2, 3), marked(good), marked(good), marked(good, 2, 3)].join(''),
+  );
+  assert.equal([data.length, rejected], [2, ['parity', 'parity']]);
 });
 
 test('a parity error does not reject the frames before it that a false start held back', async () => {

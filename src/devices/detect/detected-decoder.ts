@@ -39,10 +39,10 @@ export class DetectedDecoder {
   }
 
   /** Returns whether the decoder has given output since the last call. */
-  push(bytes: Buffer, start: number, end: number, arrivalMs: number): boolean {
+  push(bytes: Buffer, start: number, end: number, arrivalMs: number, isDamaged?: boolean): boolean {
     const { parity } = this.match;
-    if (parity === undefined) this.decoder.push(bytes, start, end, arrivalMs);
-    else this.decoder.push(removeParity(bytes.subarray(start, end), parity), 0, end - start, arrivalMs);
+    if (parity === undefined) this.decoder.push(bytes, start, end, arrivalMs, isDamaged);
+    else this.decoder.push(removeParity(bytes.subarray(start, end), parity), 0, end - start, arrivalMs, isDamaged);
     const { hasOutput } = this;
     this.hasOutput = false;
     return hasOutput;

@@ -108,14 +108,14 @@ export class Detector implements Decoder {
     return decoder?.command?.bind(decoder);
   }
 
-  push(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
+  push(bytes: Buffer, start: number, end: number, arrivalMs: number, isDamaged = false): void {
     const { found, sample } = this;
     this.hasInput = true;
-    if (found === undefined) return this.listen(bytes, start, end, arrivalMs);
+    if (found === undefined) return this.listen(bytes, start, end, arrivalMs, isDamaged);
     if (this.bannerBytes > 0) {
       this.bannerBytes -= end - start;
       sample.keepLast(1024);
-      sample.add(bytes, start, end, arrivalMs);
+      sample.add(bytes, start, end, arrivalMs, isDamaged);
       const { parity } = found.match;
       const framed = this.classifier?.findFramed(
         parity === undefined ? sample.bytes : removeParity(sample.bytes, parity),
@@ -123,12 +123,12 @@ export class Detector implements Decoder {
       if (typeof framed === 'object') return this.useFormat({ ...framed, parity });
       if (this.bannerBytes <= 0) sample.clear();
     }
-    if (found.push(bytes, start, end, arrivalMs)) {
+    if (found.push(bytes, start, end, arrivalMs, isDamaged)) {
       if (arrivalMs - this.noOutputSinceMs >= RECLASSIFY_AFTER_MS) this.resetSample();
       this.noOutputSinceMs = Infinity;
     } else if (arrivalMs - this.noOutputSinceMs >= RECLASSIFY_AFTER_MS) {
       if (this.bannerBytes > 0) this.resetSample();
-      this.listen(bytes, start, end, arrivalMs);
+      this.listen(bytes, start, end, arrivalMs, isDamaged);
     } else {
       this.noOutputSinceMs = Math.min(this.noOutputSinceMs, arrivalMs);
     }
@@ -152,12 +152,12 @@ export class Detector implements Decoder {
     this.search?.settle();
   }
 
-  private listen(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
+  private listen(bytes: Buffer, start: number, end: number, arrivalMs: number, isDamaged: boolean): void {
     const { sample, search } = this;
     const { clock } = this.host;
     if (search?.isChanging === true) return;
     search?.onInput(arrivalMs);
-    sample.add(bytes, start, end, arrivalMs);
+    sample.add(bytes, start, end, arrivalMs, isDamaged);
     this.windowTimer ??= afterInput(clock, WINDOW_MS, () => this.endWindow());
     if (this.classifier === undefined && this.listenForJson()) return;
     this.loadClassifier();

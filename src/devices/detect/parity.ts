@@ -2,11 +2,9 @@
  * Seven data bits and a parity bit take as long as eight data bits, so a port set to 8N1 reads them, with the parity in
  * the top bit. Checking and adding it here saves opening the port again.
  */
+import { SUB } from '../../platform/error-marks.ts';
 
 export type Parity = 'even' | 'odd';
-
-/** ASCII's character for one that was received in error. */
-const SUB = 0x1a;
 
 function withParityBit(byte: number, parity: Parity): number {
   let folded = byte & 0x7f;

@@ -4,7 +4,7 @@ import type { Decoder, DecoderHost } from '../decoder.ts';
 /** What a port has sent while its format is unknown. It keeps the times and gaps, so that decoding it later loses nothing. */
 export class Sample {
   private readonly kept = new ByteBuilder();
-  private reads: { end: number; arrivalMs: number; followsGap: boolean }[] = [];
+  private reads: { end: number; arrivalMs: number; followsGap: boolean; isDamaged: boolean }[] = [];
   private isGapNext = false;
 
   get length(): number {
@@ -16,9 +16,9 @@ export class Sample {
     return this.kept.bytes.subarray(0, this.kept.length);
   }
 
-  add(bytes: Buffer, start: number, end: number, arrivalMs: number): void {
+  add(bytes: Buffer, start: number, end: number, arrivalMs: number, isDamaged: boolean): void {
     this.kept.append(bytes, start, end);
-    this.reads.push({ end: this.kept.length, arrivalMs, followsGap: this.isGapNext });
+    this.reads.push({ end: this.kept.length, arrivalMs, followsGap: this.isGapNext, isDamaged });
     this.isGapNext = false;
   }
 
@@ -46,10 +46,10 @@ export class Sample {
   /** Gives the decoder all from `start` on, as it came. */
   replay(start: number, decoder: Pick<Decoder, 'push' | 'gap'>, host: DecoderHost): void {
     let readStart = 0;
-    for (const { end, arrivalMs, followsGap } of this.reads) {
+    for (const { end, arrivalMs, followsGap, isDamaged } of this.reads) {
       if (followsGap && readStart >= start) decoder.gap?.();
       host.stamp(arrivalMs);
-      if (end > start) decoder.push(this.kept.bytes, Math.max(start, readStart), end, arrivalMs);
+      if (end > start) decoder.push(this.kept.bytes, Math.max(start, readStart), end, arrivalMs, isDamaged);
       readStart = end;
     }
     if (this.isGapNext) decoder.gap?.();
