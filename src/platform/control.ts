@@ -3,17 +3,16 @@
  * trusted, so only its owner and group can. A call is one line of JSON, `{command, ...arguments}`. The answer is any
  * number of lines `{item}`, then `{result}` or `{error, exitCode}`.
  */
-import { once } from 'node:events';
-import { chmodSync, closeSync, openSync, rmSync } from 'node:fs';
-import { connect, createServer, type Socket } from 'node:net';
+import { createServer, type Socket } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
 import type { Api, CommandName, CommandRequest, ItemOf, ResultOf } from '../api/commands.ts';
 import type { Status } from '../api/status.ts';
 import { describeError, errorCode, UserError } from '../base/errors.ts';
 import { LineSplitter } from '../base/line-splitter.ts';
-import { bind } from './server.ts';
+import { bindInFolder, connectInFolder, isListening } from './folder-socket.ts';
 import { drained } from './socket-transport.ts';
 
+const SOCKET_NAME = 'control.sock';
 const MAX_REQUEST_LENGTH = 4 * 2 ** 20;
 /** Of one line, which may hold the largest MQTT message in base64. */
 const MAX_ANSWER_LENGTH = 400 * 2 ** 20;
@@ -28,11 +27,6 @@ type Reply<Name extends CommandName> = {
 
 /** No gateway has the folder, as opposed to one that cannot be reached. */
 export class NotRunning extends UserError {}
-
-/** Node silently cuts a long socket path, so the socket is reached through a descriptor of its folder. */
-function socketPath(folderFd: number): string {
-  return `/proc/self/fd/${folderFd}/control.sock`;
-}
 
 function onLines(socket: Readable, maxLength: number, handle: (line: string) => void): void {
   const onLine = (bytes: Buffer, start: number, end: number): void => handle(bytes.toString('utf8', start, end));
@@ -59,8 +53,6 @@ export async function answerCall(socket: Writable, readCall: () => unknown, api:
 
 /** Listens, in a folder that this process has locked. Returns the function that stops it. */
 export async function serveControl(folder: string, api: Api): Promise<() => void> {
-  const folderFd = openSync(folder, 'r');
-  const path = socketPath(folderFd);
   const sockets = new Set<Socket>();
   const server = createServer((socket) => {
     sockets.add(socket);
@@ -69,38 +61,15 @@ export async function serveControl(folder: string, api: Api): Promise<() => void
   });
   server.maxConnections = MAX_CALLS;
   server.on('error', () => {});
-  const mask = process.umask(0o007);
-  try {
-    rmSync(path, { force: true });
-    await bind(server, { path });
-    chmodSync(path, 0o660);
-  } catch (error) {
-    server.close();
-    closeSync(folderFd);
-    throw error;
-  } finally {
-    process.umask(mask);
-  }
+  const close = await bindInFolder(server, folder, SOCKET_NAME);
   return () => {
-    server.close();
+    close();
     for (const socket of sockets) socket.destroy();
-    closeSync(folderFd);
   };
 }
 
-async function connectTo(folder: string): Promise<Socket> {
-  const folderFd = openSync(folder, 'r');
-  const socket = connect(socketPath(folderFd));
-  socket.on('error', () => {});
-  await once(socket, 'connect').finally(() => closeSync(folderFd));
-  return socket;
-}
-
 export function isAnswering(folder: string): Promise<boolean> {
-  return connectTo(folder).then(
-    (socket) => Boolean(socket.destroy()),
-    () => false,
-  );
+  return isListening(folder, SOCKET_NAME);
 }
 
 /**
@@ -116,7 +85,7 @@ export async function callGateway<Name extends CommandName>(
   const line = `${JSON.stringify(request)}\n`;
   if (Buffer.byteLength(line) > MAX_REQUEST_LENGTH)
     throw new UserError('that is too large for the control socket. Use MQTT.');
-  const socket = await connectTo(folder).catch((error: unknown) => {
+  const socket = await connectInFolder(folder, SOCKET_NAME).catch((error: unknown) => {
     if (errorCode(error) === 'EACCES') {
       throw new UserError(`cannot reach the gateway in ${folder}: permission denied. Use sudo, or join its group.`);
     }

@@ -1,13 +1,17 @@
 import { accessSync, constants, existsSync, mkdirSync, realpathSync, statfsSync, statSync } from 'node:fs';
-import { createServer } from 'node:net';
+import { createServer, type Server } from 'node:net';
 import { userInfo } from 'node:os';
 import { dirname } from 'node:path';
 import { describeError, errorCode, UserError } from '../base/errors.ts';
 import { isAnswering } from './control.ts';
 import { readFact, unlessFails } from './facts.ts';
+import { bindInFolder, isListening } from './folder-socket.ts';
 import { bind } from './server.ts';
 
 const TRANSIENT_FAULTS = ['EROFS', 'ENOSPC', 'EDQUOT', 'EIO'];
+/** Before 1.46, as in Debian 12's Node 18, libuv takes every abstract name for the same one. */
+const HAS_ABSTRACT_NAMES = !/^1\.4[0-5]\./.test(process.versions.uv);
+const LOCK_FILE = 'lock.sock';
 
 /** The folder that one gateway keeps everything in. */
 export interface DataFolder {
@@ -33,18 +37,34 @@ export async function claimDataFolder(path: string): Promise<DataFolder> {
   return lock(path);
 }
 
+/** Frees a lock. A lock is a socket that listens, so it also ends with its process. */
+type Unlock = () => void;
+
+const lockServer = (): Server => createServer((socket) => socket.destroy());
+
+/** A name in the abstract socket space, which needs nothing of the disk. Undefined if another process has it. */
+function lockByName(path: string, nearest: string): Promise<Unlock | undefined> {
+  const { dev, ino } = statSync(nearest);
+  const server = lockServer();
+  const unlock = (): void => void server.close();
+  return bind(server, { path: `\0ferrule-${dev}-${ino}${path.slice(nearest.length).slice(-60)}` }).then(
+    () => unlock,
+    (error: unknown) => (errorCode(error) === 'EADDRINUSE' ? undefined : unlock),
+  );
+}
+
+/** A socket in the folder. If the disk cannot take it, the gateway starts with no lock. */
+async function lockByFile(path: string): Promise<Unlock | undefined> {
+  if (await isListening(path, LOCK_FILE)) return undefined;
+  return bindInFolder(lockServer(), path, LOCK_FILE).catch(() => () => {});
+}
+
 async function lock(path: string): Promise<DataFolder> {
   const nearest = nearestExisting(path);
-  // A name in the abstract socket space is a lock that dies with its owner. It does not reach across network
-  // namespaces, as the control socket does; so ask that too.
-  const { dev, ino } = statSync(nearest);
-  const server = createServer((socket) => socket.destroy());
-  const isTaken = await bind(server, { path: `\0ferrule-${dev}-${ino}${path.slice(nearest.length).slice(-60)}` }).then(
-    () => false,
-    (error: unknown) => errorCode(error) === 'EADDRINUSE',
-  );
-  if (isTaken || (await isAnswering(path))) {
-    server.close();
+  const release = await (HAS_ABSTRACT_NAMES ? lockByName(path, nearest) : lockByFile(path));
+  // An abstract name does not reach across network namespaces, or to another Node's lock. The control socket does.
+  if (release === undefined || (await isAnswering(path))) {
+    release?.();
     throw new UserError(`another Ferrule is using the data folder ${path}. Stop it, or choose another with --data.`);
   }
   const { blocks, bsize } = statfsSync(nearest);
@@ -52,7 +72,7 @@ async function lock(path: string): Promise<DataFolder> {
     path,
     fileSystemBytes: blocks * bsize,
     isInMemory: isInMemory(realpathSync(nearest)),
-    release: () => server.close(),
+    release,
   };
 }
 

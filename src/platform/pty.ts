@@ -14,7 +14,14 @@ export interface Pty {
 }
 
 export async function openPty(helper: Helper | undefined): Promise<Pty> {
-  if (helper === undefined) return openWithScript();
+  try {
+    return await (helper === undefined ? openWithScript() : openWithHelper(helper));
+  } catch (error) {
+    throw new UserError(`cannot make a pseudo-terminal${helper ? '' : ' with script'}: ${describeError(error)}`);
+  }
+}
+
+function openWithHelper(helper: Helper): Pty {
   const { fd, path } = helper.openPty();
   const buffer = Buffer.alloc(4096);
   // A write fails while nobody reads the other end, and a read fails while nobody has written.
@@ -34,8 +41,7 @@ function openWithScript(): Promise<Pty> {
   const read = (): string => String(child.stdout.read() ?? '');
   child.stdin.on('error', () => {});
   return new Promise((resolve, reject) => {
-    const fail = (cause: string): void => reject(new UserError(`cannot make a pseudo-terminal with script: ${cause}`));
-    child.on('error', (error) => fail(describeError(error))).on('exit', () => fail('it stopped'));
+    child.on('error', reject).on('exit', () => reject(new Error('it stopped')));
     child.stdout.once('readable', () => resolve({ path: read().trim(), write, read, close: () => child.kill() }));
   });
 }

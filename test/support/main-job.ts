@@ -8,6 +8,9 @@ import { plugIn } from './serial.ts';
 
 const READINGS = 200;
 
+/** For `startGateway`. A wrapper is given this process's Node, and this one puts the command `node` in its place. */
+export const wrapperFor = (node) => ['sh', '-c', `shift; exec ${node.map((word) => `'${word}'`).join(' ')} "$@"`, 'sh'];
+
 /**
  * Has a gateway carry a sensor's readings to a Mosquitto, checks that all arrive in order, and stops it. `node` is the
  * command that runs the file; the other options are `startGateway`'s.
@@ -16,8 +19,7 @@ export async function carryReadings({ node = [process.execPath], baud = 115200, 
   const [sensor, cloud] = [plugIn(), await startMosquitto()];
   const inCloud = await subscribe(cloud.port, 'ferrule/test/dev/boiler/up');
   const device = `[[device]]\nname = "boiler"\npath = "${sensor.path}"\nbaud = ${baud}\nformat = "json"\n`;
-  // A wrapper is given this process's Node, which it replaces.
-  const wrapper = ['sh', '-c', `shift; exec ${node.map((word) => `'${word}'`).join(' ')} "$@"`, 'sh'];
+  const wrapper = wrapperFor(node);
   const gateway = await startGateway(`${device}[[upstream]]\nurl = "${cloud.url}"\n`, { ...options, wrapper });
   await gateway.statusWhere(({ devices }) => devices[0].state === 'online');
 

@@ -1,11 +1,12 @@
 // Needs: mmdebstrap qemu-user-static gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 // The release file on each processor and each Node that it is for.
 import { spawnSync } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { armRoot, cachedFolder } from '../support/debian.ts';
-import { carryReadings, unpackedAddons } from '../support/main-job.ts';
+import { startGateway } from '../support/gateway.ts';
+import { carryReadings, unpackedAddons, wrapperFor } from '../support/main-job.ts';
 import { buildRelease, succeed, unpackRelease } from '../support/release.ts';
 import { tempFolder, test } from '../support/suite.ts';
 
@@ -21,8 +22,18 @@ async function releaseFile(edit = (text) => text) {
   return file;
 }
 
+/** The same, with a code cache that this Node has made and takes. */
+async function precompiledFor([program, ...words]) {
+  const file = await releaseFile();
+  assert.match(await succeed(program, [...words, file, 'precompile']), 'Saved');
+  assert.match(await succeed(program, [...words, file, 'precompile']), 'is up to date');
+  return file;
+}
+
 async function emulatedNode(architecture) {
   const root = await armRoot(architecture);
+  // QEMU would open this in place of the machine's own, and no pseudo-terminals are mounted beside it.
+  rmSync(join(root, 'dev/ptmx'), { force: true });
   return [
     'nice',
     architecture === 'arm64' ? 'qemu-aarch64-static' : 'qemu-arm-static',
@@ -55,12 +66,23 @@ for (const architecture of ['arm64', 'armhf']) {
       const node = await emulatedNode(architecture);
       assert.match(await describe(node), architecture === 'arm64' ? /^v18\.20.* arm64$/m : /^v18\.20.* arm$/m);
       const env = ring === 'native' ? {} : { FERRULE_NATIVE: '0' };
-      const { gateway, status } = await carryReadings({ file: await releaseFile(), node, env });
+      const file = await (ring === 'native' ? precompiledFor(node) : releaseFile());
+      const { gateway, status } = await carryReadings({ file, node, env });
       assert.is(status.ring, ring);
       assert.not.match(gateway.stderr, 'cannot be loaded');
     });
   }
 }
+
+test("on Debian's Node 18, a data folder's lock holds for that folder alone, and ends with its gateway", async () => {
+  const options = { file: await releaseFile(), wrapper: wrapperFor(await emulatedNode('arm64')) };
+  const [first] = [await startGateway('', options), await startGateway('', options)];
+  const again = { ...options, folder: first.folder };
+  rmSync(join(first.data, 'control.sock'));
+  assert.match((await startGateway('', again).catch((error) => error)).message, 'another Ferrule is using');
+  await first.stop('SIGKILL');
+  await startGateway('', again);
+});
 
 // No Node at hand runs on an emulated ARMv6. So these builds run on ARMv7, and are then read for what they ask of a CPU.
 test('the armv6 addons run the main job, and hold no later instructions', async () => {
@@ -86,7 +108,7 @@ for (const major of [20, 22, 24]) {
   (isThisNode || hasMicromamba ? test : test.skip)(`Node ${major} on this machine: the main job`, async () => {
     const node = isThisNode ? [process.execPath] : await condaNode(major);
     assert.match(await describe(node), `v${major}.`);
-    const { gateway, status } = await carryReadings({ file: await releaseFile(), node });
+    const { gateway, status } = await carryReadings({ file: await precompiledFor(node), node });
     assert.is(status.ring, 'native');
     assert.not.match(gateway.stderr, /cannot be loaded|Warning: /);
   });
