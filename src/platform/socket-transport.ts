@@ -5,6 +5,9 @@ import { NO_BYTES } from '../base/bytes.ts';
 import { takeOver, tryWrite } from './direct-socket.ts';
 import type { Receiver, Transport } from './transport.ts';
 
+/** How much a direct socket reads during a pause, as Node's streams do. Only a socket that is read notices a reset. */
+const READ_AHEAD_BYTES = 16 * 1024;
+
 export function peerAddress(socket: Socket): string {
   return socket.remoteAddress?.replace(/^::ffff:/, '') ?? 'local';
 }
@@ -20,7 +23,12 @@ export function certifiedName(socket: Socket): string | undefined {
 export class SocketTransport implements Transport {
   readonly address: string;
   private isPaused = false;
+  /** Defined for a direct socket. */
   private fd: number | undefined = undefined;
+  private receiver: Receiver | undefined = undefined;
+  /** What a direct socket has read during a pause. */
+  private readAhead: Buffer = NO_BYTES;
+  private ending: NodeJS.Immediate | undefined = undefined;
 
   constructor(private socket: Socket) {
     this.address = peerAddress(socket);
@@ -29,7 +37,8 @@ export class SocketTransport implements Transport {
 
   start(receiver: Receiver): void {
     if (this.socket.destroyed) return queueMicrotask(() => receiver.onClose(undefined));
-    const direct = takeOver(this.socket, (bytes, length) => receiver.onBytes(bytes, 0, length));
+    this.receiver = receiver;
+    const direct = takeOver(this.socket, (bytes, length) => this.onRead(bytes, length));
     const socket = direct?.socket ?? this.socket.on('data', (chunk) => receiver.onBytes(chunk, 0, chunk.length));
     this.socket = socket;
     this.fd = direct?.fd;
@@ -37,7 +46,10 @@ export class SocketTransport implements Transport {
     socket.allowHalfOpen = true;
     socket.on('end', () => this.endAfterReplies());
     socket.on('error', (error) => (failure = error));
-    socket.on('close', () => receiver.onClose(failure));
+    socket.on('close', () => {
+      this.passReadAhead();
+      receiver.onClose(failure);
+    });
     socket.resume();
   }
 
@@ -49,9 +61,11 @@ export class SocketTransport implements Transport {
 
   setPaused(paused: boolean): void {
     this.isPaused = paused;
-    if (paused) this.socket.pause();
-    else this.socket.resume();
-    if (this.socket.readableEnded) this.endAfterReplies();
+    if (paused && this.fd === undefined) this.socket.pause();
+    if (paused) return;
+    if (this.readAhead.length === 0) this.resume();
+    // Not at once, since the caller may be a reader of the ring.
+    else process.nextTick(() => this.isPaused || this.resume());
   }
 
   end(): void {
@@ -62,9 +76,28 @@ export class SocketTransport implements Transport {
     this.socket.destroy();
   }
 
+  private onRead(bytes: Buffer, length: number): void {
+    if (!this.isPaused && this.readAhead.length === 0) return this.receiver?.onBytes(bytes, 0, length);
+    this.readAhead = Buffer.concat([this.readAhead, bytes.subarray(0, length)]);
+    if (this.readAhead.length >= READ_AHEAD_BYTES) this.socket.pause();
+  }
+
+  private passReadAhead(): void {
+    const bytes = this.readAhead;
+    this.readAhead = NO_BYTES;
+    if (bytes.length > 0) this.receiver?.onBytes(bytes, 0, bytes.length);
+  }
+
+  private resume(): void {
+    this.socket.resume();
+    this.passReadAhead();
+    if (this.socket.readableEnded) this.endAfterReplies();
+  }
+
   /** After a half-close, the peer still gets the replies to its input that is in the ring or behind a pause. */
   private endAfterReplies(): void {
-    setImmediate(() => this.isPaused || this.socket.end());
+    clearImmediate(this.ending);
+    this.ending = setImmediate(() => this.isPaused || this.socket.end());
   }
 }
 

@@ -140,6 +140,55 @@ for (const [how, isUsed] of [
       await waitFor('the close', () => isClosed && socket.destroyed);
     });
   }
+
+  /** The first input has come, and has paused the connection. */
+  const pausedPair = async (onText = () => {}) => {
+    const pair = await socketPair(isUsed);
+    const { client, connection } = pair;
+    const received = [];
+    const onBytes = (bytes, start, end) => {
+      if (received.push(bytes.toString('latin1', start, end)) === 1) connection.inbound.pause();
+      else onText(received.at(-1));
+    };
+    connection.start({ onBytes, onClose: () => {} });
+    client.write('first');
+    await waitFor('the pause', () => received.length > 0);
+    return { ...pair, received };
+  };
+
+  test(`a socket ${how} is closed if its peer resets it during a pause`, async () => {
+    const { client, socket } = await pausedPair();
+    await new Promise((resolve) => client.write('second', resolve));
+    // Node takes a reset that comes in the same turn as input for a half-close.
+    for (let turn = 0; turn < 3; turn++) await new Promise(setImmediate);
+    client.resetAndDestroy();
+    await waitFor('the close', () => socket.destroyed, 5000);
+  });
+
+  test(`a socket ${how} answers what came during a pause, though a half-close followed`, async () => {
+    const { client, connection } = await pausedPair((text) => connection.write(text));
+    let reply = '';
+    client.on('data', (chunk) => (reply += chunk));
+    await once(client.end('second'), 'finish');
+    await new Promise(setImmediate);
+    connection.inbound.resume();
+    await once(client, 'close');
+    assert.is(reply, 'second');
+  });
+
+  test(`a socket ${how} holds up a fast sender during each pause, and keeps its bytes in order`, async () => {
+    const { client, connection, received } = await pausedPair(() => {
+      connection.inbound.pause();
+      setImmediate(() => connection.inbound.resume());
+    });
+    const sent = Array.from({ length: 2_000_000 }, (_, n) => n).join();
+    client.write(sent);
+    for (let turn = 0; turn < 200; turn++) await new Promise(setImmediate);
+    assert.ok(client.writableLength > 0);
+    connection.inbound.resume();
+    await waitFor('all input', () => connection.inbound.byteCount === 'first'.length + sent.length);
+    await waitFor('the same bytes', () => received.join('') === `first${sent}`, 5000);
+  });
 }
 
 test('output that the kernel takes only in part arrives whole and in order', async () => {
