@@ -1,7 +1,7 @@
 /** Who else has a serial port, as far as /proc tells without opening it. */
-import { existsSync, readdirSync, readlinkSync, realpathSync, type Stats, statSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { existsSync, readdirSync, readFile, readlinkSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { basename } from 'node:path';
+import { promisify } from 'node:util';
 import { readFact, sysroot, unlessFails } from './facts.ts';
 
 export class PortBusyError extends Error {
@@ -31,7 +31,8 @@ async function flockHolder(path: string): Promise<string | undefined> {
   const { dev, ino } = statSync(path);
   const hex = (value: number): string => value.toString(16).padStart(2, '0');
   const file = `${hex(majorOf(dev))}:${hex(minorOf(dev))}:${ino}`;
-  const locks = await readFile('/proc/locks', 'utf8').catch(() => '');
+  // On Node 18, `readFile` of `fs/promises` gives only the first 4 KB of a file in /proc.
+  const locks = await promisify(readFile)('/proc/locks', 'utf8').catch(() => '');
   return new RegExp(`\\d: \\w+\\s+\\w+\\s+\\w+\\s+(-?\\d+)\\s+${file}\\s`).exec(locks)?.[1];
 }
 

@@ -266,6 +266,18 @@ test('a locked port is left alone, its holder is named, and it is opened once it
   await online(gateway);
 });
 
+test("a port's lock is found in a list of locks that takes several reads", async () => {
+  const sensor = plugIn();
+  // The kernel lists each core's newest locks first.
+  const lockMore = 'for n in $(seq 200); do exec {fd}>"$0/$n"; flock $fd; done; echo locked; exec cat';
+  const locker = start('taskset', ['1', 'flock', '--no-fork', sensor.path, 'bash', '-c', lockMore, tempFolder()]);
+  await locker.printed(/locked/);
+  const gateway = await startGateway(device('a', sensor));
+  const { devices } = await gateway.statusWhere(({ devices }) => devices[0].error);
+  assert.match(devices[0].error, `(pid ${locker.pid})`);
+  assert.match((await run('stty', ['-aF', sensor.path])).stdout, /38400 baud[^]* echo /);
+});
+
 test('a port that is busy names the program that has it open, and the fix', async () => {
   const [port, program] = [plugIn(), join(tempFolder(), 'ModemManager')];
   symlinkSync('/bin/sh', program);
