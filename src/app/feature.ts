@@ -91,11 +91,14 @@ export class RunningSet<Table, Item extends Runnable<Table>> {
       if (wanted.has(key)) this.restarting.set(key, statusOf(item));
       this.running.delete(key);
     }
-    await Promise.all(outdated.map(async ([, { item }]) => item.stop()));
-
-    for (const [key, table] of wanted) {
-      if (!this.running.has(key)) this.running.set(key, { table, item: await this.start(table) });
-      this.restarting.delete(key);
+    try {
+      await Promise.all(outdated.map(async ([, { item }]) => item.stop()));
+      for (const [key, table] of wanted) {
+        if (!this.running.has(key)) this.running.set(key, { table, item: await this.start(table) });
+        this.restarting.delete(key);
+      }
+    } finally {
+      this.restarting.clear();
     }
   }
 }

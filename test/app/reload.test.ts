@@ -1,4 +1,5 @@
 import * as assert from 'uvu/assert';
+import { RunningSet } from '../../src/app/feature.ts';
 import { range, unique } from '../support/board.ts';
 import { Cloud, WITHHOLD } from '../support/cloud.ts';
 import { simulatedGateway, TAKEN_PORT } from '../support/simulated-gateway.ts';
@@ -39,6 +40,17 @@ test('the status lists an upstream, with its backlog, all through the reload tha
   await board.reload({ upstream: [upstream('stalled', { keep_alive: '50s' })] });
   look();
   assert.equal(seen, [[['stalled', 1]], [['stalled', 1]]]);
+});
+
+test('what fails to restart leaves the status', async () => {
+  const start = async ({ name, isBroken }) => {
+    if (isBroken) throw new Error('cannot start');
+    return { status: () => name, stop() {} };
+  };
+  const set = new RunningSet(({ name }) => name, start);
+  await set.apply([{ name: 'a' }]);
+  assert.instance(await set.apply([{ name: 'a', isBroken: true }]).catch((error) => error), Error);
+  assert.equal(set.statuses(), []);
 });
 
 test('an upstream that is left out of the config for a while, and across a restart, misses nothing', async () => {
