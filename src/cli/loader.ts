@@ -25,7 +25,7 @@ function cacheHeader(): Buffer {
 /** Throws if the file is missing or damaged. V8 would crash on damage, so it is in gzip's frame, uncompressed, for the checksum. */
 function readCache(): Buffer | undefined {
   // In a folder such as /tmp, anyone can put a file beside the bundle.
-  if (lstatSync(cachePath).uid !== statSync(__filename).uid) return undefined;
+  if (![0, statSync(__filename).uid].includes(lstatSync(cachePath).uid)) return undefined;
   const [contents, header] = [gunzipSync(readFileSync(cachePath), { chunkSize: 2 ** 21 }), cacheHeader()];
   return contents.subarray(0, header.length).equals(header) ? contents.subarray(header.length) : undefined;
 }

@@ -56,6 +56,8 @@ export async function main(args: string[]): Promise<number> {
   }
   const folder = mkdtempSync(join(tmpdir(), 'ferrule-precompile-'));
   await carryOneReading(folder).finally(() => rmSync(folder, { recursive: true, force: true }));
+  // The service's user has to read what root saves.
+  process.umask(0o022);
   await replaceFile(cachePath, createCache(), 0o644);
   console.log(`Saved ${cachePath}`);
   return 0;

@@ -1,4 +1,4 @@
-import { chownSync, copyFileSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chownSync, copyFileSync, existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as assert from 'uvu/assert';
 import { carryReadings } from '../support/main-job.ts';
@@ -49,6 +49,19 @@ test('the cache of another bundle of the same length is ignored', async () => {
   const { file, cache } = await precompiledCopy();
   chownSync(cache, 65534, 65534);
   assert.match(await precompile(file), 'Saved');
+});
+
+(process.getuid() === 0 ? test : test.skip)("root's cache serves another user's bundle", async () => {
+  const { file } = await precompiledCopy();
+  chownSync(file, 65534, 65534);
+  assert.match(await precompile(file), 'is up to date');
+});
+
+test('the service can read the cache, whatever the umask', async () => {
+  const { file, cache } = await precompiledCopy();
+  rmSync(cache);
+  await succeed('sh', ['-c', 'umask 077 && exec "$@"', 'sh', process.execPath, file, 'precompile']);
+  assert.is(statSync(cache).mode & 0o777, 0o644);
 });
 
 test("a stack trace gives the bundle's own lines", async () => {
