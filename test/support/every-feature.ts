@@ -25,9 +25,15 @@ function pathsIn(value, open, path = '') {
   return [path, ...entries.flatMap(([key, item]) => pathsIn(item, open, path === '' ? key : `${path}.${key}`))];
 }
 
+/** Node 18's own `recursive` takes a socket for a folder. */
+const filesIn = (top, folder = '') =>
+  readdirSync(join(top, folder), { withFileTypes: true }).flatMap((entry) =>
+    entry.isDirectory() ? filesIn(top, join(folder, entry.name)) : join(folder, entry.name),
+  );
+
 /** Reads the format as docs/ describes it, with none of the product's code. */
 function storedPaths(data) {
-  return readdirSync(data, { recursive: true }).flatMap((file) => {
+  return filesIn(data).flatMap((file) => {
     const bytes = file.endsWith('.v1') ? readFileSync(join(data, file)) : Buffer.alloc(0);
     const folder = dirname(file).replace(/[\da-f-]{36}/, 'ID');
     const paths = [];
