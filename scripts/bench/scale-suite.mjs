@@ -4,7 +4,7 @@ import { deliver } from './broker-suite.mjs';
 import { brokers } from './brokers.mjs';
 import { GATEWAYS } from './gateways.mjs';
 import { freePort, Run, untilListening } from './processes.mjs';
-import { compare, figure, printTable, printTargets } from './report.mjs';
+import { compare, figure, printComparison, printTable, printTargets } from './report.mjs';
 import { carry } from './serial-suite.mjs';
 
 const { Ferrule } = brokers({});
@@ -42,7 +42,18 @@ function retain(count) {
   });
 }
 
-export async function scaleSuite({ runs, seconds }) {
+/** On either side of the 16,384 topics that the gateway's table holds. */
+export async function manyTopics({ runs, seconds, baseline }) {
+  const builds = { Ferrule, ...(baseline && { Baseline: brokers({ baseline }).Baseline }) };
+  const rows = [];
+  for (const count of [10_000, 20_000, 100_000]) {
+    const results = await compare(`${count} topics`, builds, runs, (build) => deliver(build, `-T ${count}`, seconds));
+    rows.push([`${figure(count)} topics in turn: CPU µs a delivery`, results, 'cpu_us']);
+  }
+  printComparison('More topics than the table holds', rows);
+}
+
+export async function scaleSuite({ runs, seconds, baseline }) {
   const ports = (count) => Run.of((run) => carry(run, GATEWAYS.Ferrule, count, '-r 50 -c 8', seconds));
   const dimensions = [
     ['Serial ports, paced: CPU µs a reading', 8, ports],
@@ -59,6 +70,7 @@ export async function scaleSuite({ runs, seconds }) {
     rows.push([title, figure(size), usual.show('cpu_us'), tenfold.show('cpu_us'), growth]);
   }
   printTable('Ten times the size', ['', 'Usual size', 'At that size', 'At ten times', 'Ratio'], rows);
+  await manyTopics({ runs, seconds, baseline });
 
   const route = (count) => deliver(Ferrule, '-q 0', seconds, subscribeIdly(count));
   const { none, many } = await compare('idle subscriptions', { none: 0, many: 10_000 }, runs, route);

@@ -34,7 +34,9 @@ export async function serialSuite({ runs, seconds, choose, baseline }) {
 
   const of = (results, name, key) => results[name]?.median(key);
   const peers = (results, key) =>
-    Object.keys(results).flatMap((name) => (/^(Ferrule|Baseline)/.test(name) ? [] : of(results, name, key)));
+    Object.entries(results).flatMap(([name, samples]) =>
+      /^(Ferrule|Baseline)/.test(name) || samples.failure ? [] : samples.median(key),
+    );
   const overNodeRed = (name, key) => of(paced, name, key) / of(paced, 'Node-RED', key);
   printTargets('Goals for the main job', [
     ["Rate ÷ the best peer's", of(flat, 'Ferrule', 'per_s') / Math.max(...peers(flat, 'per_s')), '≥', 16],
