@@ -303,6 +303,11 @@ test('so do the rare schedules in which a disk fails or loses power while messag
   assert.ok((await run(40250)).events.has('diskFails'));
 });
 
+test('a poison message is passed, though the broker hangs up on the next one before its copy is synced', async () => {
+  const { sent, cloud } = await run(76925);
+  assert.ok(cloud.numbers('bad/up').length > 1 && sent.filter(({ isBad }) => isBad).length > 1);
+});
+
 test('with the sync taken out, the same schedules lose acknowledged messages', async () => {
   const failures = [];
   for (let seed = 1; seed <= 20; seed++) await run(seed, true).catch(({ message }) => failures.push(message));

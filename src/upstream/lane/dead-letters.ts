@@ -1,5 +1,6 @@
 import { describeError } from '../../base/errors.ts';
 import { quote } from '../../base/logger.ts';
+import { LruMap } from '../../base/lru-map.ts';
 import type { Message } from '../../base/message.ts';
 import { Queue } from '../../base/queue.ts';
 import type { Channel } from '../../log/channel.ts';
@@ -14,6 +15,7 @@ import type { UpstreamContext } from '../context.ts';
 /** A message within this many offsets after the last one is found by reading on, and any other by seeking. */
 const NEAR_OFFSETS = 20_000;
 const RETRY_CHANNEL = 'retry';
+const MAX_KEPT_LATE = 256;
 
 interface Job {
   readonly from: Channel;
@@ -35,6 +37,8 @@ export class UpstreamDeadLetters {
   /** Jobs whose copies wait for a sync. */
   private readonly unsynced: CommitQueue<Job>;
   private copied = new DedupWindow();
+  /** By offset: the messages whose copies were synced only after a rewind had cancelled their tickets. */
+  private readonly keptLate = new LruMap<number, Channel>(MAX_KEPT_LATE);
   private working: Promise<void> | undefined;
   private reading: { from: Channel; reader: MessageReader } | undefined;
 
@@ -48,8 +52,11 @@ export class UpstreamDeadLetters {
       sync: (done) => this.letters?.stream.log.sync(done),
       // A cursor must not pass a message whose copy a power cut could take, unless that alone stops live readings.
       keeps: ({ from, ticket }) => from.outstanding < MAX_IN_FLIGHT && from.offsetOf(ticket) !== undefined,
-      release: (jobs) => {
-        for (const { from, ticket } of jobs) from.drop(ticket, SET_ASIDE);
+      release: (jobs, stored) => {
+        for (const { from, ticket, offset } of jobs) {
+          if (stored && from.offsetOf(ticket) === undefined) this.keptLate.set(offset, from);
+          from.drop(ticket, SET_ASIDE);
+        }
         onChange();
       },
     });
@@ -71,6 +78,17 @@ export class UpstreamDeadLetters {
     if (offset === undefined) return;
     this.jobs.push({ from, ticket, offset, reason });
     this.working ??= this.work();
+  }
+
+  /**
+   * Settles a message that is taken again though its copy is synced, and returns whether it was one. If the broker hangs
+   * up on a later message sooner than the disk syncs, the cursor would otherwise never pass it.
+   */
+  dropIfKept(from: Channel, ticket: number, offset: number): boolean {
+    if (this.keptLate.size === 0 || this.keptLate.get(offset) !== from) return false;
+    this.keptLate.delete(offset);
+    from.drop(ticket, SET_ASIDE);
+    return true;
   }
 
   /** Sends the present dead letters again, and returns their number. */

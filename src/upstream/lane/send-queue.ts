@@ -177,6 +177,7 @@ export class SendQueue {
     const { poisonDetector: detector, deadLetters } = this.uplink.lane;
     const ticket = from.lastTicket;
     const reason = detector.hasMarks ? detector.reasonToSetAside(messageName(from, stored.offset), stored) : undefined;
+    if (deadLetters.dropIfKept(from, ticket, stored.offset)) return undefined;
     if (stored.secondsLeft(this.uplink.context.clock) === 0) from.drop(ticket, 'expired');
     else if (reason !== undefined) deadLetters.add(from, ticket, reason);
     else {
