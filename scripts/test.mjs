@@ -14,6 +14,9 @@ const patterns = process.argv.slice(2).filter((argument) => !argument.startsWith
 const TIMEOUT_MS = isSystem ? 1_200_000 : 170_000;
 // Tests mostly wait for other processes, so more run at once than there are cores.
 const CONCURRENCY = isSystem ? 2 : availableParallelism() + 2;
+// A container or `unshare` copies every mount in sight, and keeps it after its owner has unmounted it. A test that
+// cuts a disk's power would then get the dead file system back. So each system test has a mount namespace of its own.
+const NODE = [...(isSystem ? ['unshare', '--mount'] : []), process.execPath, '--enable-source-maps'];
 
 const files = readdirSync(`${ROOT}test`, { recursive: true })
   .filter((file) => file.endsWith('.test.ts') && file.startsWith('system/') === isSystem)
@@ -59,7 +62,8 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exi
 
 async function run(file) {
   const started = Date.now();
-  const child = spawn(process.execPath, ['--enable-source-maps', `.cache/test/${file.replace(/ts$/, 'cjs')}`], {
+  const [program, ...args] = [...NODE, `.cache/test/${file.replace(/ts$/, 'cjs')}`];
+  const child = spawn(program, args, {
     cwd: ROOT,
     // Each of the many starts of Node would parse these certificates. Only a system test reaches a registry.
     env: { ...process.env, FORCE_COLOR: '0', ...(!isSystem && { NODE_EXTRA_CA_CERTS: undefined }) },
