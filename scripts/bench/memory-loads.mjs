@@ -86,6 +86,14 @@ export const returningSessions = (count, isShared) => async (gateway) => {
   await until('every queue', () => clients.every(({ heard }) => heard === 20), 120);
 };
 
+const manyRules = (fields) => async (gateway) => {
+  const rule = (i) => ['[[rule]]', `name = "r${i}"`, 'on = "site/#"', 'when = "f0 > 1e9"', 'stale = "1h"'];
+  await gateway.restart(times(100, rule).flat());
+  const payload = JSON.stringify(Object.fromEntries(times(fields, (i) => [`f${i}`, 1000.25 + i])));
+  const { taken } = await publishMany(gateway, 10_240, (i) => ({ topic: `site/${i}`, payload }), 100);
+  if (taken < 10_240) throw new Error(`only ${taken} were taken`);
+};
+
 export const LOADS = {
   '300 clients publish 60 KB each': burst(300, 60 * KB),
   '16 clients publish 900 KB each': burst(16, 900 * KB),
@@ -149,6 +157,9 @@ export const LOADS = {
     await publishMany(gateway, 9000, (i) => ({ topic: `t/${1000 + i}`, payload: 'x' }));
     await until('every message', () => all.every(({ bytes }) => bytes === 9000 * 12));
   },
+
+  '100 rules with `stale`, on 10,240 topics with 2 fields': manyRules(2),
+  '100 rules with `stale`, on 10,240 topics with 256 fields': manyRules(256),
 
   '1,000 stored sessions return for 20 messages each': returningSessions(1000, false),
   '1,000 stored sessions return for the same 20 messages': returningSessions(1000, true),

@@ -19,8 +19,9 @@ function measure(file, load) {
       child.kill('SIGUSR2');
       return JSON.parse(await until('its figures', () => child.output));
     }
-    async function start() {
-      child = run.start(ferrule(run, listener(gateway.port), [`NODE_OPTIONS=--require ${HERE}/loop-watch.cjs`], file));
+    async function start(moreConfig = []) {
+      const config = [...listener(gateway.port), ...moreConfig];
+      child = run.start(ferrule(run, config, [`NODE_OPTIONS=--require ${HERE}/loop-watch.cjs`], file));
       await untilListening(gateway.port);
       await until('the start', () => child.errors.includes('is running as'));
       atStart = await ask();
@@ -31,11 +32,11 @@ function measure(file, load) {
       result.stall_ms = Math.max(result.stall_ms, stall_ms);
       result.peak_mb = Math.max(result.peak_mb, memoryMb(child.pid, 'VmHWM'));
     }
-    async function restart() {
+    async function restart(moreConfig) {
       await note();
       child.kill();
       await child.ended;
-      await start();
+      await start(moreConfig);
     }
     const gateway = { port: await freePort(), sockets: [], restart };
     try {

@@ -137,7 +137,7 @@ const COMMANDS = {
   /** The other arguments and the result are those of the zbus request that `action` names. */
   stream: command<unknown, unknown>()({ action: text }, owner),
   /** `rule` and `summary` are tables as in the config file. With neither, the gateway's own are tried. */
-  try: command<{ readings: number; rules: Pick<RuleStatus, 'name' | 'evaluated' | 'nulls'>[] }, string>()(
+  try: command<{ readings: number; rules: Pick<RuleStatus, 'name' | 'evaluated' | 'nulls' | 'problem'>[] }, string>()(
     {
       from: v.optional(uint48),
       to: v.optional(uint48),

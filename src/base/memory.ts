@@ -36,3 +36,25 @@ export class MemoryBudget {
     return Math.max(leftBytes, limitBytes * MIN_FRACTION);
   }
 }
+
+/** What one table takes of the budget. */
+export class TableMemory {
+  bytes = 0;
+
+  constructor(private readonly budget: MemoryBudget) {}
+
+  add(bytes: number): void {
+    this.bytes += bytes;
+    this.budget.used.tables += bytes;
+  }
+
+  /** A full table takes no new entry. */
+  isFull(): boolean {
+    return this.bytes >= this.budget.tableBytes;
+  }
+
+  /** The entries of a full table may still grow by a quarter, even if it was opened past today's limit. */
+  mayGrow(bytesAtOpen = 0): boolean {
+    return this.bytes < 1.25 * Math.max(this.budget.tableBytes, bytesAtOpen);
+  }
+}

@@ -19,8 +19,10 @@ export async function main(args: string[]): Promise<number> {
     process.stdout,
   );
   if (readings === 0) console.error('warning: no stored reading in that time matches a rule or a summary');
-  for (const { name, evaluated, nulls } of rules.filter(({ nulls }) => nulls > 0)) {
-    console.error(`warning: rule ${printable(quote(name))} was null for ${nulls} of ${evaluated} readings`);
+  for (const { name, evaluated, nulls, problem } of rules) {
+    const warning = `warning: rule ${printable(quote(name))}`;
+    if (nulls > 0) console.error(`${warning} was null for ${nulls} of ${evaluated} readings`);
+    if (problem !== undefined) console.error(`${warning}: ${problem}`);
   }
   return 0;
 }

@@ -1,4 +1,5 @@
 import { describeError } from '../base/errors.ts';
+import { TableMemory } from '../base/memory.ts';
 import type { LogContext } from './context.ts';
 import { Log } from './log.ts';
 import { Reader } from './reader.ts';
@@ -24,7 +25,7 @@ export class Store<Value> {
   liveBytes = 0;
   /** In the order of their records. Each entry is a Latin-1 string, a fifth the size of an object that holds Buffers. */
   private readonly table = new Map<string, string>();
-  private memoryBytes = 0;
+  private readonly memory: TableMemory;
   private memoryBytesAtOpen = 0;
   private compacting: Promise<void> | undefined;
   private closed = false;
@@ -33,7 +34,9 @@ export class Store<Value> {
     readonly log: Log,
     private readonly maxBytes: () => number,
     private readonly fields: readonly string[] | undefined,
-  ) {}
+  ) {
+    this.memory = new TableMemory(log.context.memory);
+  }
 
   /** `Value` is what this folder has always been given: plain objects, arrays, numbers, strings and Buffers. */
   static async open<Value>(
@@ -49,7 +52,7 @@ export class Store<Value> {
       if (recordKind(page, at) !== STATE) return;
       store.apply(readState(page, at) as Change<Value>, reader.position - length, length);
     });
-    store.memoryBytesAtOpen = store.memoryBytes;
+    store.memoryBytesAtOpen = store.memory.bytes;
     return store;
   }
 
@@ -73,12 +76,9 @@ export class Store<Value> {
 
   /** Whether `set` would take this key now. A full store still takes changes to the keys that it has. */
   hasRoomFor(key: string): boolean {
-    const { tableBytes } = this.log.context.memory;
     if (this.log.isTailFull()) return false;
-    if (!this.table.has(key)) return this.liveBytes < this.maxBytes() && this.memoryBytes < tableBytes;
-    return (
-      this.liveBytes < 2 * this.maxBytes() && this.memoryBytes < 1.25 * Math.max(tableBytes, this.memoryBytesAtOpen)
-    );
+    if (!this.table.has(key)) return this.liveBytes < this.maxBytes() && !this.memory.isFull();
+    return this.liveBytes < 2 * this.maxBytes() && this.memory.mayGrow(this.memoryBytesAtOpen);
   }
 
   /** Returns false, and changes nothing, if there is no room. */
@@ -131,9 +131,7 @@ export class Store<Value> {
   }
 
   private count(key: string, entry: string, sign: 1 | -1): void {
-    const bytes = sign * (ENTRY_OVERHEAD_BYTES + key.length + entry.length);
-    this.memoryBytes += bytes;
-    this.log.context.memory.used.tables += bytes;
+    this.memory.add(sign * (ENTRY_OVERHEAD_BYTES + key.length + entry.length));
     this.liveBytes += sign * readNumber(entry, 6, VALUE_AT);
   }
 

@@ -1,4 +1,5 @@
 import type { Clock, Timer } from '../base/clock.ts';
+import type { TableMemory } from '../base/memory.ts';
 import { Message } from '../base/message.ts';
 import { matches, matchesAny } from '../base/topic.ts';
 import { RULE_PREFIX, type RuleConfig } from './rules/config.ts';
@@ -102,6 +103,7 @@ export class DryRun {
   constructor(
     config: DryRunConfig,
     first: Message,
+    memory: TableMemory,
     private readonly emit: (message: Message) => void,
   ) {
     const clock = new HistoryClock(first);
@@ -113,7 +115,7 @@ export class DryRun {
     };
     this.clock = clock;
     this.rules = config.rule.map((table) => {
-      const rule = new Rule(table, { id: config.id, clock, onTransition });
+      const rule = new Rule(table, { id: config.id, clock, memory, onTransition });
       return { name: table.name, filters: rule.filters, rule };
     });
     this.summaries = config.summary.map((table) => ({
@@ -134,6 +136,10 @@ export class DryRun {
     clock.advance(clock.isTrusted() ? wallMs - clock.wallMs() : 0);
     for (const { windows } of this.summaries) windows.closeAll();
     clock.advance(0);
+  }
+
+  close(): void {
+    for (const { rule } of this.rules) rule.stop();
   }
 
   /** Returns whether anything took the message. */

@@ -9,6 +9,7 @@ import { CatchUp } from '../../src/forward/catch-up.ts';
 import { NetworkPeers } from '../../src/protocols/forward/network-peers.ts';
 import { CommandQueue } from '../../src/readings/commands/queue.ts';
 import { Frame, readMessage } from '../../src/wire/forward/frame.ts';
+import { range } from '../support/board.ts';
 import { watched, watchedGateway } from '../support/derived.ts';
 import { encode, hello, numbered } from '../support/forward.ts';
 import { refusalOf } from '../support/shaping.ts';
@@ -229,6 +230,44 @@ test('a rule watches a bounded number of topics, and says so', async () => {
   const [{ skipped, problem }] = board.status().rules;
   assert.equal(skipped, { 'too-many-topics': 6 });
   assert.match(problem, 'over 1024 topics');
+});
+
+/** Ten rules on every device, with room for 375 KB of alarms. */
+const CROWDED = {
+  limits: { memory: '1MB' },
+  rule: range(0, 10).map((i) => ({ ...HIGH, name: `r${i}`, on: 'dev/+/up', stale: '1m' })),
+};
+
+test('all rules share one bound on memory, and past it go on with the topics that they have', async () => {
+  const board = await watchedGateway(CROWDED);
+  for (const i of range(0, 200)) board.read({ level: 1, pad: 'x'.repeat(3000) }, `d${i}`);
+  assert.ok(board.storage.context.memory.used.tables < 600_000);
+  for (const { skipped, problem, evaluated } of board.status().rules) {
+    assert.equal(skipped, { 'memory-full': 200 - evaluated });
+    assert.match(problem, 'raise limits.memory');
+  }
+  await board.feed(levels(5), 100, 'd0');
+  assert.is(board.actions().length, 10);
+});
+
+test('readings that grow past the bound on memory are evaluated, but not kept', async () => {
+  const board = await watchedGateway(CROWDED);
+  for (const i of range(0, 20)) board.read({ level: 1 }, `d${i}`);
+  for (const i of range(0, 20)) board.read({ level: 1, pad: 'x'.repeat(3000) }, `d${i}`);
+  assert.ok(board.storage.context.memory.used.tables < 600_000);
+  await board.clock.advance(61_000);
+  const levelOf = (device) =>
+    JSON.parse(board.seen.find(([topic]) => topic === `dev/${device}/alarm/r0`)[1]).data?.level;
+  assert.equal([levelOf('d0'), levelOf('d19'), board.states().length], [1, undefined, 200]);
+});
+
+test('stored alarms open whole under a lower limit, and removed rules give their memory back', async () => {
+  const before = await watchedGateway({ ...CROWDED, limits: {} });
+  for (const i of range(0, 50)) await before.feed(levels(5), 10, `d${i}`);
+  const board = await before.restart({ document: CROWDED });
+  assert.ok(board.status().rules.every(({ raised }) => raised === 50));
+  await board.reload({});
+  assert.ok(board.storage.context.memory.used.tables < 1024);
 });
 
 test("check warns of a filter that misses a device's polls", () => {

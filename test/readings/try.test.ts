@@ -61,8 +61,19 @@ test('try takes other tables and a range of time, across a boot', async () => {
     lines.map(({ topic, ts, payload }) => [topic, ts, payload.data]),
     [['dev/tank/summary/hour', Date.UTC(2027, 0, 1), { count: 2, level_sum: 5 }]],
   );
-  assert.equal(rules, [{ name: 'typo', evaluated: 2, nulls: 2 }]);
+  assert.equal(rules, [{ name: 'typo', evaluated: 2, nulls: 2, problem: undefined }]);
   assert.match(await tried(board, {}).catch(({ message }) => message), 'no [[rule]] and no [[summary]]');
+});
+
+test('try keeps to the bound on memory, says so, and gives the memory back', async () => {
+  const board = await watchedGateway({ limits: { memory: '1MB' } });
+  for (let i = 0; i < 500; i++) board.read({ level: 1 }, `d${i}`);
+  const { used } = board.storage.context.memory;
+  const before = used.tables;
+  const { rules } = await tried(board, { rule: { name: 'high', on: 'dev/+/up', when: 'level > 4' } });
+  assert.ok(rules[0].evaluated < 500);
+  assert.match(rules[0].problem, 'raise limits.memory');
+  assert.is(used.tables, before);
 });
 
 test.run();

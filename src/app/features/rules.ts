@@ -1,4 +1,5 @@
 import { Lazy } from '../../base/lazy.ts';
+import { TableMemory } from '../../base/memory.ts';
 import { ALARMS_FOLDER, type RuleConfig } from '../../readings/rules/config.ts';
 import { RunningSet, type Reporting } from '../feature.ts';
 import type { Services } from '../services.ts';
@@ -11,11 +12,15 @@ export function rulesFeature(services: Services): Reporting<'rules' | 'alarms'> 
   const store = new Lazy(async () => (await import('../../readings/rules/alarm-store.ts')).AlarmStore.open(services));
   /** Home Assistant shows an alarm that has had no message as unknown. */
   let reportsFirstState = false;
+  const shared = {
+    memory: new TableMemory(services.storage.context.memory),
+    reportsFirstState: () => reportsFirstState,
+  };
   const rules = new RunningSet(
     ({ name }: RuleConfig) => name,
     async (config) => {
       const { RuleRunner } = await import('../../readings/rules/runner.ts');
-      return new RuleRunner(services, config, await store.get(), () => reportsFirstState);
+      return new RuleRunner(services, config, await store.get(), shared);
     },
   );
 

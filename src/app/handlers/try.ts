@@ -2,6 +2,7 @@ import type { ArgsOf, ResultOf } from '../../api/commands.ts';
 import type { Caller } from '../../api/events.ts';
 import { EnvelopeRenderer } from '../../base/envelope.ts';
 import { BAD_REQUEST, RequestError } from '../../base/errors.ts';
+import { TableMemory } from '../../base/memory.ts';
 import type { Message } from '../../base/message.ts';
 import { DryRun, isDerived } from '../../readings/dry-run.ts';
 import { jsonOf } from '../../readings/source.ts';
@@ -12,7 +13,7 @@ import type { Services } from '../services.ts';
 
 /** Sends one line of JSON for each message that the summaries and rules would have published. */
 export async function tryConfig(
-  { id, clock, journal }: Services,
+  { id, clock, journal, storage }: Services,
   running: Config,
   { from, to = Infinity, rule, summary }: ArgsOf<'try'>,
   caller: Caller<string>,
@@ -37,11 +38,20 @@ export async function tryConfig(
   let run: DryRun | undefined;
   const visit = (message: Message): void => {
     if (isDerived(message)) return;
-    run ??= new DryRun(config, message, emit);
+    run ??= new DryRun(config, message, new TableMemory(storage.context.memory), emit);
     run.push(message);
   };
-  await queryHistory(journal, { fromMs: from, toMs: to }, visit, () => caller.drained().then(() => isOpen));
-  run?.finish(Math.min(to, clock.wallMs()));
-  const rules = run?.rules.map(({ name, rule: { evaluated, nulls } }) => ({ name, evaluated, nulls })) ?? [];
-  return { readings: run?.readings ?? 0, rules };
+  try {
+    await queryHistory(journal, { fromMs: from, toMs: to }, visit, () => caller.drained().then(() => isOpen));
+    run?.finish(Math.min(to, clock.wallMs()));
+  } finally {
+    run?.close();
+  }
+  const rules = run?.rules.map(({ name, rule }) => ({
+    name,
+    evaluated: rule.evaluated,
+    nulls: rule.nulls,
+    problem: rule.whyUnwatched(),
+  }));
+  return { readings: run?.readings ?? 0, rules: rules ?? [] };
 }

@@ -3,8 +3,8 @@ import { Message } from '../../base/message.ts';
 import { matches } from '../../base/topic.ts';
 import type { CoreContext } from '../../core/broker.ts';
 import type { Store } from '../../log/store.ts';
+import type { SavedAlarm } from './alarm.ts';
 import { ALARMS_FOLDER, RULE_PREFIX, type RuleConfig } from './config.ts';
-import type { SavedAlarm } from './rule.ts';
 
 interface AlarmRecord extends SavedAlarm {
   /** Set until the alarm's message, and the action if there is one, are known to be stored. */

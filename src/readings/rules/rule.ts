@@ -1,29 +1,18 @@
 import type { AlarmPayload, AlarmState, AlarmStatus } from '../../api/status.ts';
-import { ByteBuilder } from '../../base/bytes.ts';
 import type { Clock, Timer } from '../../base/clock.ts';
 import { Counts } from '../../base/counts.ts';
 import { splitDeviceTopic } from '../../base/device-topics.ts';
 import { MAX_HOPS } from '../../base/limits.ts';
+import type { TableMemory } from '../../base/memory.ts';
 import { BARE, Message } from '../../base/message.ts';
-import { matches, Topic, topicProblem } from '../../base/topic.ts';
+import { matches, topicProblem } from '../../base/topic.ts';
 import { compileExpression, type Evaluate } from '../expressions/compile.ts';
 import { Members, type Value } from '../members.ts';
 import { jsonOf, MAX_LIVE_AGE_MS, MAX_SOURCES, outputTopic, readFields } from '../source.ts';
 import { SUMMARY_PREFIX } from '../summaries/config.ts';
 import { Placeholders, TemplateError } from '../templates/template.ts';
+import { Alarm, MAX_KEPT_BYTES, type SavedAlarm } from './alarm.ts';
 import { RULE_PREFIX, type ActionConfig, type RuleConfig } from './config.ts';
-
-/** A longer reading is evaluated, but not kept: an alarm's `data` is then null. */
-const MAX_KEPT_BYTES = 4096;
-const NULL = Buffer.from('null');
-
-/** What a rule must remember of one topic across a restart. */
-export interface SavedAlarm {
-  state: AlarmState;
-  ts: number;
-  /** Whether it is raised, or was when it became stale. */
-  isRaised: boolean;
-}
 
 /** A change of state, with the messages that follow from it. */
 export interface Transition {
@@ -38,6 +27,8 @@ export interface Transition {
 export interface RuleHost {
   readonly id: string;
   readonly clock: Clock;
+  /** Shared by all rules, whose alarms count as one table. */
+  readonly memory: TableMemory;
   /** Whether an alarm that has never had a message says that it is cleared, at its first reading. */
   reportsFirstState?(): boolean;
   onTransition(transition: Transition): void;
@@ -46,35 +37,6 @@ export interface RuleHost {
 /** While the clock is not set, a summary's arrival is the start of its window. So only `isLate` shows that it is old. */
 function isSummary({ origin }: Message): boolean {
   return origin.startsWith(SUMMARY_PREFIX);
-}
-
-/** The state of one topic. */
-class Alarm {
-  saved: SavedAlarm = { state: 'cleared', ts: 0, isRaised: false };
-  /** Runs while the condition holds, until `for` is over. */
-  holdTimer: Timer | undefined;
-  staleTimer: Timer | undefined;
-  /** The last reading, for a change that a timer makes. Its bytes are in `kept`. */
-  readonly last = new Message();
-  private readonly kept = new ByteBuilder();
-
-  constructor(
-    source: string,
-    readonly topic: string,
-    public heardMs: number,
-  ) {
-    this.last.topic = new Topic(source);
-    this.last.setPayload(NULL);
-  }
-
-  keep(message: Message): void {
-    const { last, kept } = this;
-    last.assign(message);
-    if (message.end - message.start > MAX_KEPT_BYTES) return last.setPayload(NULL);
-    kept.length = 0;
-    kept.append(message.bytes, message.start, message.end);
-    last.setPayload(kept.bytes, 0, kept.length);
-  }
 }
 
 /** A field of another topic, for `latest`. */
@@ -134,14 +96,24 @@ export class Rule {
     const isOld = message.form !== BARE && nowMs - message.monotonicMs > MAX_LIVE_AGE_MS && !isSummary(message);
     if (isOld || message.isLate || message.isTimeEstimated) return this.skipped.add('not-live');
     if (message.hops >= MAX_HOPS) return this.skipped.add('too-many-hops');
+    const alarm = this.alarms.get(source) ?? this.discover(source);
+    if (alarm === undefined && !this.latest.some(({ topic }) => topic === source)) return;
     readFields(message, this.members);
     for (const latest of this.latest) {
       if (latest.topic !== source) continue;
       latest.value = latest.read();
       latest.heardMs = nowMs;
     }
-    const alarm = this.alarms.get(source) ?? this.discover(source);
     if (alarm !== undefined) this.evaluate(alarm, message, nowMs);
+  }
+
+  /** Why some topics that `on` matches are not watched, if so. */
+  whyUnwatched(): string | undefined {
+    if (this.skipped.of('too-many-topics') > 0) {
+      return `on matches over ${MAX_SOURCES} topics, and the others are not watched. Use a narrower filter`;
+    }
+    if (this.skipped.of('memory-full') === 0) return undefined;
+    return 'the alarms of all rules have filled their memory, and new topics are not watched. Use narrower filters, or raise limits.memory';
   }
 
   /** The alarms that are not cleared. */
@@ -152,10 +124,7 @@ export class Rule {
   }
 
   stop(): void {
-    for (const { holdTimer, staleTimer } of this.alarms.values()) {
-      holdTimer?.cancel();
-      staleTimer?.cancel();
-    }
+    for (const alarm of this.alarms.values()) alarm.close();
   }
 
   private bindLatest(topic: string, path: string): Evaluate {
@@ -167,6 +136,10 @@ export class Rule {
 
   private discover(source: string): Alarm | undefined {
     if (!matches(this.config.on, source)) return undefined;
+    if (this.host.memory.isFull()) {
+      this.skipped.add('memory-full');
+      return undefined;
+    }
     const alarm = this.watch(source);
     // The topic must be known after a restart, even if it never sends again.
     if (alarm !== undefined && this.config.stale !== undefined) this.host.onTransition({ source, saved: alarm.saved });
@@ -179,7 +152,7 @@ export class Rule {
       this.skipped.add(topic === undefined ? 'bad-topic' : 'too-many-topics');
       return undefined;
     }
-    const alarm = new Alarm(source, topic, this.host.clock.monotonicMs());
+    const alarm = new Alarm(source, topic, this.host.clock.monotonicMs(), this.host.memory);
     alarm.saved = saved ?? alarm.saved;
     this.alarms.set(source, alarm);
     if (alarm.saved.state !== 'stale') this.checkStale(alarm);
@@ -205,7 +178,7 @@ export class Rule {
       const action = isRaised && config.on_stale !== undefined ? config.then : undefined;
       this.change(alarm, isRaised ? 'raised' : 'cleared', message, action);
     } else if (alarm.saved.ts === 0 && this.host.reportsFirstState?.() === true) this.reportFirstState(alarm, message);
-    if (!holds) this.stopHolding(alarm);
+    if (!holds) alarm.stopHolding();
     else if (!alarm.saved.isRaised) alarm.holdTimer ??= this.startHolding(alarm);
     if (config.stale !== undefined || alarm.holdTimer !== undefined) alarm.keep(message);
     if (state === 'stale') this.checkStale(alarm);
@@ -218,11 +191,6 @@ export class Rule {
     });
   }
 
-  private stopHolding(alarm: Alarm): void {
-    alarm.holdTimer?.cancel();
-    alarm.holdTimer = undefined;
-  }
-
   /** A reading only notes its time, and the timer is set again when it ends. That spares a timer for each reading. */
   private checkStale(alarm: Alarm): void {
     const { clock } = this.host;
@@ -230,7 +198,7 @@ export class Rule {
     const leftMs = alarm.heardMs + this.config.stale - clock.monotonicMs();
     if (leftMs > 0) alarm.staleTimer = clock.after(leftMs, () => this.checkStale(alarm));
     else {
-      this.stopHolding(alarm);
+      alarm.stopHolding();
       this.change(alarm, 'stale', alarm.last, this.config.on_stale);
     }
   }

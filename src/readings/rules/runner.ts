@@ -10,15 +10,13 @@ import { CommitQueue } from '../../log/commit-queue.ts';
 import { parseJson } from '../../wire/json.ts';
 import { CORRELATION_DATA, encodeProperty, findProperty } from '../../wire/mqtt/properties.ts';
 import { whenSyncedOrStalled } from '../commands/queue.ts';
-import { MAX_SOURCES } from '../source.ts';
 import { TemplateError } from '../templates/template.ts';
 import { alarmMessage, type AlarmStore } from './alarm-store.ts';
 import { RULE_PREFIX, type RuleConfig } from './config.ts';
-import { Rule, type Transition } from './rule.ts';
+import { Rule, type RuleHost, type Transition } from './rule.ts';
 
 /** While this many changes wait for the disk, readings are skipped. The first one after that brings the state up to date. */
 const MAX_WAITING = 1024;
-const TOO_MANY_TOPICS = `on matches over ${MAX_SOURCES} topics, and the others are not watched. Use a narrower filter`;
 
 /**
  * Runs one `[[rule]]` on live messages. A change of state is synced before its action goes out, so no crash can repeat the
@@ -42,7 +40,7 @@ export class RuleRunner {
     private readonly context: CoreContext & { readonly id: string },
     private readonly config: RuleConfig,
     private readonly store: AlarmStore,
-    reportsFirstState: () => boolean,
+    shared: Pick<RuleHost, 'memory' | 'reportsFirstState'>,
   ) {
     const { id, clock, broker, storage } = context;
     const identity = { clientId: RULE_PREFIX + config.name, trusted: true };
@@ -59,7 +57,7 @@ export class RuleRunner {
 
     const records = store.of(config);
     const onTransition = (transition: Transition): void => this.record(transition);
-    this.rule = new Rule(config, { id, clock, reportsFirstState, onTransition }, records);
+    this.rule = new Rule(config, { ...shared, id, clock, onTransition }, records);
     for (const filter of this.rule.filters) this.link.subscribe(filter, { qos: 0 });
     for (const [source, { unconfirmed, ...saved }] of records) {
       if (unconfirmed === undefined) continue;
@@ -75,7 +73,7 @@ export class RuleRunner {
   status(): RuleStatus {
     const { config, actions, failed } = this;
     const { evaluated, nulls, skipped } = this.rule;
-    const problem = this.problem ?? (skipped.of('too-many-topics') > 0 ? TOO_MANY_TOPICS : undefined);
+    const problem = this.problem ?? this.rule.whyUnwatched();
     const states = this.alarms().map(({ state }) => state);
     const raised = states.filter((state) => state === 'raised').length;
     const counts = { raised, stale: states.length - raised, evaluated, nulls, skipped: skipped.toJSON(), actions };
