@@ -10,6 +10,7 @@ import {
   recordKind,
   recordLength,
   recordOffset,
+  STATE,
 } from './record.ts';
 import { searchSegments, type Segment } from './segments.ts';
 import type { Block } from './tail.ts';
@@ -23,7 +24,10 @@ const READ_ATTEMPTS = 10;
 const RECOVERY_ATTEMPTS = 3;
 const SECTOR_BYTES = 4096;
 
-/** Walks a log's intact records: from the tail where they are in memory, else through a window on the disk. */
+/**
+ * Walks a log's intact records: from the tail where they are in memory, else through a window on the disk. Only recovery
+ * needs the state records, so outside `scan` a large one may be left out.
+ */
 export class Reader {
   /** The record that `next` found. Valid until the next call, and never across an `await`. */
   page: Page = NO_PAGE;
@@ -81,6 +85,7 @@ export class Reader {
     if (segment === undefined || segment.start > this.position) this.endDamage();
     this.position = Math.max(this.position, Math.min(segment?.start ?? Infinity, tail.start));
     if (segment === undefined || this.position >= tail.start) return;
+    if (this.isAtLargeState(segment) && (await this.passState(segment, supersededFrom))) return;
 
     const start = this.position;
     const inSector = SECTOR_BYTES - ((start - segment.start) % SECTOR_BYTES);
@@ -95,8 +100,7 @@ export class Reader {
     const into = this.window.bytes.subarray(0, length);
     this.windowEnd = 0;
     try {
-      const file = await context.disk.open(segment.path);
-      into.fill(0, await file.read(into, start - segment.start).finally(() => file.close()));
+      await this.read(segment, start, into);
       this.failures = this.neededBytes = 0;
     } catch (error) {
       if (!segments.includes(segment)) return;
@@ -123,6 +127,39 @@ export class Reader {
       else if (this.position > end || visit(this.page, this.at) === false) break;
     }
     this.endDamage();
+  }
+
+  private async read(segment: Segment, position: number, into: Buffer): Promise<void> {
+    const file = await this.log.context.disk.open(segment.path);
+    into.fill(0, await file.read(into, position - segment.start).finally(() => file.close()));
+  }
+
+  /** Amid damage, what looks like a header may be part of a payload. */
+  private isAtLargeState(segment: Segment): boolean {
+    const { window, position } = this;
+    const at = position - this.windowStart;
+    if (this.isRecovering || this.damageStart >= 0 || this.windowSegment !== segment) return false;
+    if (at < 0 || position + HEADER_BYTES > this.windowEnd || recordKind(window, at) !== STATE) return false;
+    return recordLength(window, at) > WINDOW_BYTES && isPlausible(window, at, segment.start + segment.size - position);
+  }
+
+  /**
+   * Moves past a state record without reading it, or each of many readers would need a window of megabytes. Its length is
+   * then unchecked. But if what follows has the same offset, no message lies between. Returns false if that is not so.
+   */
+  private async passState(segment: Segment, nextSegmentOffset: number): Promise<boolean> {
+    const at = this.position - this.windowStart;
+    const [end, offset] = [this.position + recordLength(this.window, at), recordOffset(this.window, at)];
+    const next = new Page(HEADER_BYTES);
+    const isLast = end === segment.start + segment.size;
+    if (!isLast) await this.read(segment, end, next.bytes).catch(() => next.bytes.fill(0));
+    const isSafe = isLast
+      ? nextSegmentOffset === offset
+      : isPlausible(next, 0, Infinity) && recordOffset(next, 0) === offset;
+    if (!isSafe) return false;
+    this.position = end;
+    this.neededBytes = 0;
+    return true;
   }
 
   /** After a failed read. While writes fail too, the fault is the whole disk's, and what is on it may yet be read. */
