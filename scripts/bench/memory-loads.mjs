@@ -86,12 +86,16 @@ export const returningSessions = (count, isShared) => async (gateway) => {
   await until('every queue', () => clients.every(({ heard }) => heard === 20), 120);
 };
 
-const manyRules = (fields) => async (gateway) => {
-  const rule = (i) => ['[[rule]]', `name = "r${i}"`, 'on = "site/#"', 'when = "f0 > 1e9"', 'stale = "1h"'];
-  await gateway.restart(times(100, rule).flat());
+const rules = (count, ...keys) => times(count, (i) => ['[[rule]]', `name = "r${i}"`, 'on = "dev/+/up"', ...keys]);
+const summaries = (count) => times(count, (i) => ['[[summary]]', `name = "s${i}"`, 'every = "1h"']);
+
+/** One reading on each topic, for these tables of the config. */
+const derived = (tables, topics, fields) => async (gateway) => {
+  await gateway.restart(tables.flat());
   const payload = JSON.stringify(Object.fromEntries(times(fields, (i) => [`f${i}`, 1000.25 + i])));
-  const { taken } = await publishMany(gateway, 10_240, (i) => ({ topic: `site/${i}`, payload }), 100);
-  if (taken < 10_240) throw new Error(`only ${taken} were taken`);
+  const { taken } = await publishMany(gateway, topics, (i) => ({ topic: `dev/d${i}/up`, payload }), 100);
+  if (taken < topics) throw new Error(`only ${taken} were taken`);
+  while ((await gateway.status()).summaries.some(({ pending }) => pending > 0)) await sleep(500);
 };
 
 export const LOADS = {
@@ -158,8 +162,14 @@ export const LOADS = {
     await until('every message', () => all.every(({ bytes }) => bytes === 9000 * 12));
   },
 
-  '100 rules with `stale`, on 10,240 topics with 2 fields': manyRules(2),
-  '100 rules with `stale`, on 10,240 topics with 256 fields': manyRules(256),
+  '100 rules with `stale`, on 10,240 topics with 256 fields': derived(
+    rules(100, 'when = "f0 < 0"', 'stale = "1h"'),
+    10_240,
+    256,
+  ),
+  '100 rules raise alarms on 1,000 topics with 256 fields': derived(rules(100, 'when = "f0 > 0"'), 1000, 256),
+  '20 summaries of 3,000 topics with 2 fields': derived(summaries(20), 3000, 2),
+  '20 summaries of 300 topics with 256 fields': derived(summaries(20), 300, 256),
 
   '1,000 stored sessions return for 20 messages each': returningSessions(1000, false),
   '1,000 stored sessions return for the same 20 messages': returningSessions(1000, true),

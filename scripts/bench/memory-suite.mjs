@@ -1,5 +1,5 @@
 // Peak memory and the longest stall of the event loop, with the default limits, under loads that press on each bound.
-import { ferrule, listener } from './brokers.mjs';
+import { ferrule, ferruleStatus, listener } from './brokers.mjs';
 import { LOADS, returningSessions } from './memory-loads.mjs';
 import { freePort, memoryMb, Run, until, untilListening } from './processes.mjs';
 import { compare, printComparison, printTargets } from './report.mjs';
@@ -38,7 +38,7 @@ function measure(file, load) {
       await child.ended;
       await start(moreConfig);
     }
-    const gateway = { port: await freePort(), sockets: [], restart };
+    const gateway = { port: await freePort(), sockets: [], restart, status: () => ferruleStatus(run) };
     try {
       await start();
       await load(gateway);

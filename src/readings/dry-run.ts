@@ -5,7 +5,7 @@ import { matches, matchesAny } from '../base/topic.ts';
 import { RULE_PREFIX, type RuleConfig } from './rules/config.ts';
 import { Rule, type Transition } from './rules/rule.ts';
 import { SUMMARY_PREFIX, type SummaryConfig } from './summaries/config.ts';
-import { summaryMessage, Windows } from './summaries/windows.ts';
+import { bytesForEach, summaryMessage, Windows } from './summaries/windows.ts';
 
 interface PendingTimer extends Timer {
   readonly dueMs: number;
@@ -118,9 +118,10 @@ export class DryRun {
       const rule = new Rule(table, { id: config.id, clock, memory, onTransition });
       return { name: table.name, filters: rule.filters, rule };
     });
+    const maxBytes = (): number => bytesForEach(config.summary.length);
     this.summaries = config.summary.map((table) => ({
       of: table.of,
-      windows: new Windows(table, clock, (window) => this.publish(summaryMessage(window, table.name, clock))),
+      windows: new Windows(table, clock, maxBytes, (window) => this.publish(summaryMessage(window, table.name, clock))),
     }));
   }
 

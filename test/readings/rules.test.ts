@@ -224,6 +224,20 @@ test('a stalled disk delays an action by a second, and the changes that wait are
   assert.equal([board.actions().length, board.status().rules[0].skipped], [1024, { 'too-many-changes': 76 }]);
 });
 
+test('the changes that wait are bounded for all rules together, but a quiet rule still acts', async () => {
+  const noisy = range(0, 10).map((i) => ({ name: `r${i}`, on: 'dev/noisy/up', when: 'level > 4' }));
+  const board = await watchedGateway({ rule: [HIGH, ...noisy] });
+  const flap = (count) =>
+    range(0, count).map((i) => board.read({ level: i % 2 ? 1 : 5, pad: 'x'.repeat(4000) }, 'noisy'));
+  const skipped = () => board.status().rules[1].skipped['too-many-changes'];
+  flap(300);
+  await board.feed(levels(5), 2000);
+  const before = skipped();
+  assert.equal([board.actions(), before > 100], [['ON'], true]);
+  flap(100);
+  assert.is(skipped(), before);
+});
+
 test('a rule watches a bounded number of topics, and says so', async () => {
   const board = await start({ on: 'dev/+/up' });
   for (let i = 0; i < 1030; i++) board.read({ level: 1 }, `d${i}`);

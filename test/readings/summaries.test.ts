@@ -1,5 +1,6 @@
 import * as assert from 'uvu/assert';
 import { parseConfig } from '../../src/app/config/load.ts';
+import { range } from '../support/board.ts';
 import { SimulatedClock } from '../support/clock.ts';
 import { Cloud } from '../support/cloud.ts';
 import { watched, watchedGateway } from '../support/derived.ts';
@@ -99,6 +100,34 @@ test('one topic too many costs only its own windows, and shows as a problem whil
   assert.match(board.status().summaries[0].problem, 'some windows close early');
   await board.clock.advance(61_000);
   assert.is(board.status().summaries[0].problem, undefined);
+});
+
+test('many summaries share their room equally, and each still counts every reading', async () => {
+  const quiet = { ...MINUTE, name: 'quiet', of: 'dev/tank/up' };
+  const board = await watchedGateway({ summary: [quiet, ...range(0, 15).map((i) => ({ ...MINUTE, name: `s${i}` }))] });
+  const wide = Object.fromEntries(range(0, 100).map((i) => [`f${i}`, i]));
+  for (const i of range(0, 60)) board.read(wide, `d${i}`);
+  await board.feed([1, 2]);
+  const { summaries } = await board.until((status) => status.summaries.every(({ pending }) => pending === 0));
+  assert.is(summaries[0].problem, undefined);
+  assert.match(summaries[1].problem, 'fewer summaries');
+  // A window of 100 fields counts for 6.8 KB, and a sixteenth of 2 MB holds 19 of them. The tank's is the other.
+  assert.equal([...new Set(summaries.slice(1).map(({ windows }) => windows))], [20]);
+  await board.clock.advance(62_000);
+  assert.is(
+    countsOf(board).reduce((sum, count) => sum + count),
+    2 + 15 * 62,
+  );
+});
+
+test('while the disk stalls, closed windows that wait are bounded by their size too', async () => {
+  const board = await start({ stats: ['min', 'avg', 'max', 'first', 'last', 'sum'] });
+  const wide = Object.fromEntries(range(0, 256).map((i) => [`f${i}`, 1000.25]));
+  board.disk.stall();
+  for (const i of range(0, 100)) board.read(wide, `d${i}`);
+  await board.clock.advance(1000);
+  const [{ counted, pending }] = board.status().summaries;
+  assert.ok(pending > 40 && counted + pending === 100, `${pending} wait`);
 });
 
 test('a window goes on across a power cut, a clock that is set soon after it, and a reload', async () => {

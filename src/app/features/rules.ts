@@ -15,6 +15,7 @@ export function rulesFeature(services: Services): Reporting<'rules' | 'alarms'> 
   const shared = {
     memory: new TableMemory(services.storage.context.memory),
     reportsFirstState: () => reportsFirstState,
+    waitingBytes: 0,
   };
   const rules = new RunningSet(
     ({ name }: RuleConfig) => name,

@@ -3,7 +3,7 @@ import type { AlarmStatus, RuleStatus } from '../../api/status.ts';
 import { Counts } from '../../base/counts.ts';
 import { splitDeviceTopic } from '../../base/device-topics.ts';
 import { quote } from '../../base/logger.ts';
-import type { Message } from '../../base/message.ts';
+import { Message } from '../../base/message.ts';
 import type { CoreContext } from '../../core/broker.ts';
 import { isRefusal, type Link } from '../../core/link.ts';
 import { CommitQueue } from '../../log/commit-queue.ts';
@@ -17,6 +17,20 @@ import { Rule, type RuleHost, type Transition } from './rule.ts';
 
 /** While this many changes wait for the disk, readings are skipped. The first one after that brings the state up to date. */
 const MAX_WAITING = 1024;
+/** The same for the changes of all rules together. A rule with none that waits still takes readings. */
+const MAX_WAITING_BYTES = 8 * 2 ** 20;
+/** Roughly what V8 takes for a message, beside its payload. */
+const MESSAGE_BYTES = 512;
+
+/** What all the rules of a gateway have in common. */
+export interface SharedByRules extends Pick<RuleHost, 'memory' | 'reportsFirstState'> {
+  waitingBytes: number;
+}
+
+function bytesOf({ alarm, action }: Transition): number {
+  const sizeOf = (one: unknown): number => MESSAGE_BYTES + (one instanceof Message ? one.end - one.start : 0);
+  return sizeOf(alarm) + sizeOf(action);
+}
 
 /**
  * Runs one `[[rule]]` on live messages. A change of state is synced before its action goes out, so no crash can repeat the
@@ -40,7 +54,7 @@ export class RuleRunner {
     private readonly context: CoreContext & { readonly id: string },
     private readonly config: RuleConfig,
     private readonly store: AlarmStore,
-    shared: Pick<RuleHost, 'memory' | 'reportsFirstState'>,
+    private readonly shared: SharedByRules,
   ) {
     const { id, clock, broker, storage } = context;
     const identity = { clientId: RULE_PREFIX + config.name, trusted: true };
@@ -62,7 +76,7 @@ export class RuleRunner {
     for (const [source, { unconfirmed, ...saved }] of records) {
       if (unconfirmed === undefined) continue;
       if (unconfirmed.hasAction) this.fail('unknown', 'the gateway stopped as it acted, so the action may be missing');
-      this.unpublished.add({ source, saved, alarm: alarmMessage(config.name, source, unconfirmed.payload) });
+      this.enqueue({ source, saved, alarm: alarmMessage(config.name, source, unconfirmed.payload) });
     }
   }
 
@@ -94,14 +108,21 @@ export class RuleRunner {
   }
 
   private push(message: Message): void {
-    if (this.unpublished.length < MAX_WAITING) this.rule.push(message);
-    else this.rule.skipped.add('too-many-changes');
+    const { length } = this.unpublished;
+    const isBehind = length >= MAX_WAITING || (length > 0 && this.shared.waitingBytes > MAX_WAITING_BYTES);
+    if (isBehind) this.rule.skipped.add('too-many-changes');
+    else this.rule.push(message);
   }
 
   private record(transition: Transition): void {
     const { source, saved, alarm, action } = transition;
     const unconfirmed = alarm && { payload: alarm.payload().toString(), hasAction: action !== undefined };
     this.store.set(this.config.name, source, { ...saved, unconfirmed });
+    this.enqueue(transition);
+  }
+
+  private enqueue(transition: Transition): void {
+    this.shared.waitingBytes += bytesOf(transition);
     this.unpublished.add(transition);
   }
 
@@ -134,7 +155,10 @@ export class RuleRunner {
   }
 
   private confirm(batch: readonly Transition[]): void {
-    for (const { source, saved } of batch) this.store.confirm(this.config.name, source, saved);
+    for (const transition of batch) {
+      this.shared.waitingBytes -= bytesOf(transition);
+      this.store.confirm(this.config.name, transition.source, transition.saved);
+    }
     // Else a power cut would report an action that went out as one that may be missing.
     this.context.storage.whenSynced(() => {});
     if (this.unpublished.length + this.unconfirmed.length === 0) this.onIdle();

@@ -1,12 +1,12 @@
 import type { SummaryStatus } from '../../api/status.ts';
 import { sleep, type Timer } from '../../base/clock.ts';
-import { TimeSlice } from '../../base/time-slice.ts';
+import type { TimeSlice } from '../../base/time-slice.ts';
 import type { CoreContext } from '../../core/broker.ts';
 import { isRefusal, type Link } from '../../core/link.ts';
 import type { Channel } from '../../log/channel.ts';
 import { SUMMARY_PREFIX, type SummaryConfig } from './config.ts';
-import type { SavedWindow } from './window.ts';
-import { summaryMessage, Windows, type ClosedWindow } from './windows.ts';
+import { WINDOW_BYTES, type SavedWindow } from './window.ts';
+import { bytesForEach, summaryMessage, Windows, type ClosedWindow } from './windows.ts';
 
 /** A checkpoint lets the journal remove the readings before it, and shortens the replay after a crash. */
 const CHECKPOINT_BYTES = 256 * 1024;
@@ -20,13 +20,40 @@ const RETRY_MS = 1000;
 const MAX_CLOCK_WAIT_MS = 600_000;
 const STORAGE_FULL = 'it cannot publish: storage is full';
 const TOO_MANY_WINDOWS =
-  'it has too many topics or fields, so some windows close early. Share the topics among several summaries';
+  'it has too many topics or fields, so some windows close early. Give it a narrower filter, or have fewer summaries';
 
 /** The channel's `settings`. They are in one record with its cursor, so a crash keeps both or neither. */
 interface Checkpoint {
   version: 1;
   windows: SavedWindow[];
   outbox: ClosedWindow[];
+}
+
+/** The windows that have closed and wait to be published. While it is full, the summary takes no readings. */
+class Outbox {
+  readonly windows: ClosedWindow[] = [];
+  private bytes = 0;
+
+  constructor(
+    private readonly maxBytes: () => number,
+    saved: readonly ClosedWindow[] = [],
+  ) {
+    for (const window of saved) this.add(window);
+  }
+
+  isFull(): boolean {
+    return this.windows.length >= MAX_PUBLISHING || this.bytes >= this.maxBytes();
+  }
+
+  add(window: ClosedWindow): void {
+    this.windows.push(window);
+    this.bytes += WINDOW_BYTES + window.data.length;
+  }
+
+  /** Removes the oldest. */
+  remove(count: number): void {
+    for (const { data } of this.windows.splice(0, count)) this.bytes -= WINDOW_BYTES + data.length;
+  }
 }
 
 /**
@@ -40,9 +67,8 @@ interface Checkpoint {
  */
 export class Summary {
   private readonly windows: Windows;
-  private readonly outbox: ClosedWindow[];
+  private readonly outbox: Outbox;
   private readonly link: Link;
-  private readonly slice: TimeSlice;
   /** The size of the readings that were taken since the last checkpoint. */
   private takenBytes = 0;
   private isPublishing = false;
@@ -57,12 +83,14 @@ export class Summary {
     private readonly context: CoreContext,
     private readonly config: SummaryConfig,
     private readonly channel: Channel,
+    private readonly slice: TimeSlice,
+    summaryCount: () => number,
   ) {
     const saved = channel.settings as Checkpoint | undefined;
-    this.outbox = [...(saved?.outbox ?? [])];
-    this.windows = new Windows(config, context.clock, (window) => this.outbox.push(window), saved?.windows);
+    const maxBytes = (): number => bytesForEach(summaryCount());
+    this.outbox = new Outbox(maxBytes, saved?.outbox);
+    this.windows = new Windows(config, context.clock, maxBytes, (window) => this.outbox.add(window), saved?.windows);
     this.link = context.broker.connect({ clientId: SUMMARY_PREFIX + config.name, trusted: true });
-    this.slice = new TimeSlice(context.clock);
     channel.onReadable = () => this.run();
     this.run();
   }
@@ -101,7 +129,7 @@ export class Summary {
     if (awaitsClock) return this.wakeAfter(RETRY_MS);
     // A window must not close on time while its readings still wait.
     if (this.take() && this.wakeTimer === undefined) this.wakeAfter(this.windows.closeDue());
-    if (this.outbox.length === 0 || this.isPublishing) return;
+    if (this.outbox.windows.length === 0 || this.isPublishing) return;
     this.isPublishing = true;
     void (this.context.journal.isFull() ? this.waitForRoom() : this.publish()).then(() => {
       this.isPublishing = false;
@@ -112,7 +140,7 @@ export class Summary {
   /** Counts the readings that wait. Returns whether it took them all. */
   private take(): boolean {
     const { channel, windows, outbox } = this;
-    for (let count = 0; outbox.length < MAX_PUBLISHING; count++) {
+    for (let count = 0; !outbox.isFull(); count++) {
       if (count % READINGS_PER_STEP === 0 && !this.slice.take()) return this.yield();
       const message = channel.next();
       if (message === undefined) return !channel.isLoading && channel.pending <= channel.outstanding;
@@ -149,7 +177,11 @@ export class Summary {
     const { lastTicket, outstanding } = channel;
     this.checkpointTimer?.cancel();
     this.takenBytes = 0;
-    channel.settings = { version: 1, windows: this.windows.save(), outbox: [...this.outbox] } satisfies Checkpoint;
+    channel.settings = {
+      version: 1,
+      windows: this.windows.save(),
+      outbox: [...this.outbox.windows],
+    } satisfies Checkpoint;
     // Newest first, so that the cursor moves once.
     for (let i = 0; i < outstanding; i++) channel.acknowledge(lastTicket - i);
     this.context.journal.onMoved(channel);
@@ -160,7 +192,7 @@ export class Summary {
     // A channel stores nothing new until a change of its filter has been counted.
     await this.channel.counted();
     if (this.isStopped) return;
-    const batch = this.outbox.slice(0, MAX_PUBLISHING);
+    const batch = this.outbox.windows.slice(0, MAX_PUBLISHING);
     this.checkpoint();
     journal.saveChannels();
     const isSynced = await journal.log.synced();
@@ -169,7 +201,7 @@ export class Summary {
     this.isRefused = refused >= 0;
     await journal.log.synced();
     if (this.isStopped) return;
-    this.outbox.splice(0, this.isRefused ? refused : batch.length);
+    this.outbox.remove(this.isRefused ? refused : batch.length);
     this.checkpoint();
     if (this.isRefused) await this.waitForRoom();
   }
@@ -180,8 +212,9 @@ export class Summary {
     const { clock, journal } = this.context;
     const mayFreeSome = ({ name, pending }: Channel): boolean => pending > 0 && !name.startsWith(SUMMARY_PREFIX);
     this.isRefused = true;
-    if (outbox.length >= MAX_PUBLISHING && ![...journal.channels.values()].some(mayFreeSome)) {
-      this.windows.skipped.add('storage-full', outbox.splice(0).length);
+    if (outbox.isFull() && ![...journal.channels.values()].some(mayFreeSome)) {
+      this.windows.skipped.add('storage-full', outbox.windows.length);
+      outbox.remove(outbox.windows.length);
     }
     if (channel.outstanding > 0) this.checkpoint();
     await sleep(clock, RETRY_MS);

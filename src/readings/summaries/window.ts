@@ -9,7 +9,7 @@ const MAX_DEPTH = 4;
 const MAX_NAME_LENGTH = 128;
 const MAX_TEXT_BYTES = 256;
 /** Roughly what a window and a field take in a checkpoint, beside their names. */
-const WINDOW_BYTES = 128;
+export const WINDOW_BYTES = 128;
 const FIELD_BYTES = 64;
 
 /** `other` is the JSON of the last value that was not a number, or empty. */
@@ -86,6 +86,8 @@ export class Window {
   private readonly fields = new Map<string, FieldStats>();
   /** By their place in the last reading, which spares a look-up by name. */
   private readonly placed: (FieldStats | undefined)[] = [];
+  /** What `save` last gave, until the next reading. Among many windows, few change between two checkpoints. */
+  private saved: SavedWindow | undefined = undefined;
 
   /** `onSkipped` is told of each value that does not fit. */
   constructor(
@@ -100,6 +102,7 @@ export class Window {
 
   add(message: Message, members: Members): void {
     this.count++;
+    this.saved = undefined;
     if (message.form === ENVELOPED_BASE64) return;
     const { placed } = this;
     const { names } = readFields(message, members);
@@ -139,7 +142,8 @@ export class Window {
   }
 
   save(): SavedWindow {
-    return { ...this.head, count: this.count, fields: [...this.fields.values()].map((field) => field.save()) };
+    this.saved ??= { ...this.head, count: this.count, fields: [...this.fields.values()].map((field) => field.save()) };
+    return this.saved;
   }
 
   /** Returns the member's statistics, unless the member holds others or does not fit. */

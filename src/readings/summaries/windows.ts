@@ -9,8 +9,14 @@ import { Window, type SavedWindow, type Start } from './window.ts';
 
 /** A reading reaches the journal a little after its arrival, so a window stays open this long past its end. */
 const GRACE_MS = 1000;
-/** For all the open windows of one summary. Past it, the window that does not fit closes early. */
+/** For the open windows of one summary, and of all. Each segment of the journal starts with a copy of them all. */
 const MAX_BYTES = 512 * 1024;
+const MAX_TOTAL_BYTES = 2 * 2 ** 20;
+
+/** What each of `count` summaries may keep. The shares are equal, so that a flood of topics in one harms no other. */
+export function bytesForEach(count: number): number {
+  return Math.min(MAX_BYTES, MAX_TOTAL_BYTES / count);
+}
 
 /** A window that has closed, and is ready to be published. */
 export interface ClosedWindow extends Pick<SavedWindow, 'source' | 'offset' | 'start' | 'everyMs'> {
@@ -48,9 +54,11 @@ export class Windows {
   private readonly members = new Members();
   private readonly onSkipped = (reason: string): void => this.skipped.add(reason);
 
+  /** Past `maxBytes`, the window that does not fit closes early. */
   constructor(
     private readonly config: SummaryConfig,
     private readonly clock: Clock,
+    private readonly maxBytes: () => number,
     private readonly onClosed: (window: ClosedWindow) => void,
     saved: readonly SavedWindow[] = [],
   ) {
@@ -79,7 +87,7 @@ export class Windows {
     this.bytes -= window.bytes;
     window.add(message, this.members);
     this.bytes += window.bytes;
-    if (this.bytes <= MAX_BYTES && this.open.size <= MAX_SOURCES) return;
+    if (this.bytes <= this.maxBytes() && this.open.size <= MAX_SOURCES) return;
     // Not the oldest: with topics that send in turn, every window would then close after one reading.
     this.close(window);
     this.closedEarlyMs = this.clock.monotonicMs();
