@@ -37,6 +37,16 @@ const serialport = {
   },
 };
 
+/** esbuild would drop an import of one of Node's modules that binds no name. */
+const preloads = {
+  name: 'preloads',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^node:/ }, ({ path, importer }) =>
+      importer.endsWith('/v8-flags.ts') ? { path, external: true, sideEffects: true } : undefined,
+    );
+  },
+};
+
 /** The packages in the dashboard's script, which has a build of its own. */
 const PAGE_PACKAGES = ['node_modules/preact', 'node_modules/uplot'];
 
@@ -91,6 +101,7 @@ export function bundleOptions(addons) {
     external: ['bufferutil', 'utf-8-validate', 'ferrule:loader'],
     plugins: [
       serialport,
+      preloads,
       virtualModules({
         'ferrule:serialport-addon': () => SERIALPORT_ADDON,
         'ferrule:build': () => `export const version = "${version}", addons = ${addonsSource(addons)};`,

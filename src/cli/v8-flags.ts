@@ -2,7 +2,6 @@
 // Node's own modules come with a code cache, which V8 refuses once a flag has changed. Every start needs these.
 import 'node:cluster';
 import 'node:dns';
-import 'node:fs/promises';
 import 'node:net';
 import 'node:os';
 import 'node:tty';

@@ -29,6 +29,16 @@ test('the gateway itself never writes a cache', async () => {
   assert.not.ok(existsSync(cache));
 });
 
+test("Node's modules for the network are loaded before a flag of V8 voids their own cache", async () => {
+  const spy = join(tempFolder(), 'spy.cjs');
+  const report = '() => (console.log(process.moduleLoadList.join()), process.exit())';
+  writeFileSync(spy, `require('v8').setFlagsFromString = ${report};`);
+  const loaded = (
+    await succeed(process.execPath, ['--require', spy, FERRULE, 'run', '--data', tempFolder(), '-c', spy])
+  ).split(',');
+  for (const name of ['cluster', 'dns', 'net']) assert.ok(loaded.includes(`NativeModule ${name}`), name);
+});
+
 test('a damaged cache is ignored', async () => {
   const { file, cache } = await precompiledCopy();
   const damages = [(bytes) => bytes.subarray(0, 500_000), (bytes) => bytes.fill(0, 400_000, 404_096), () => ''];
