@@ -62,10 +62,13 @@ function dateIn(bytes: Buffer): string | undefined {
     : isoTime([...date, bytes[at - 1] & 0x1f, bytes[at - 2] & 0x3f, at === 3 ? bytes[0] & 0x3f : 0]);
 }
 
-/** In BCD, a first digit of F is a minus sign, and any other letter marks an error. */
+/** Annex A: the most negative integer marks an error. In BCD, a first digit of F is a minus sign, and any other letter marks one. */
 function numberIn({ coding, bytes }: RawValue, isSigned: boolean): bigint | number | undefined {
   if (coding === 'real') return shortestDecimal(bytes.readFloatBE());
-  if (coding === 'integer') return integerIn(bytes, isSigned);
+  if (coding === 'integer') {
+    const integer = integerIn(bytes, isSigned);
+    return integer === -(1n << BigInt(8 * bytes.length - 1)) ? undefined : integer;
+  }
   const digits = `${coding === 'negative bcd' ? 'f' : ''}${bytes.toString('hex')}`.replace(/^f/, '-');
   return /^-?\d+$/.test(digits) ? BigInt(digits) : undefined;
 }
