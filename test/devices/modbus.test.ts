@@ -232,6 +232,8 @@ test('offsets, bits, strings, BCD, sign and magnitude, and a scale in another re
     [{ encoding: 'sign-magnitude' }, '8005', -5],
     [{ scale_address: 1 }, '08fdffff', 230.1],
     [{ scale_address: 1 }, '08fd8000', null],
+    [{ scale_address: 1, order: 'BADC' }, 'fd08feff', 23.01],
+    [{ scale_address: 2, type: 'uint32', order: 'CDAB' }, '08fd0000fffe', 23.01],
   ];
   for (const [keys, data, expected] of cases) {
     const device = await master({ name: 'p', registers: [{ name: 'v', address: 0, ...keys }] });

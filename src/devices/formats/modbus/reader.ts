@@ -1,4 +1,4 @@
-import { decodeValue, objectJson } from '../typed-values.ts';
+import { decodeValue, objectJson, reorder } from '../typed-values.ts';
 import { planBlocks, type Span } from './blocks.ts';
 import { holdsBits, type PollConfig, type Register } from './config.ts';
 
@@ -21,6 +21,7 @@ export interface PollReader {
 
 /** A power of ten beyond this is a marker for "not implemented", such as SunSpec's 0x8000. */
 const MAX_EXPONENT = 10;
+const NO_SCALE = Buffer.alloc(2);
 
 /** Each register's value as JSON. A register that the unit refused is null, and if it refused all there is no result. */
 export function* readRegisters(
@@ -45,7 +46,8 @@ export function* readRegisters(
   if (bytes.size === 0) return undefined;
   return registers.map((register, i) => {
     const [wire, scale] = [bytes.get(register), scales[i]];
-    const exponent = scale === undefined ? 0 : (bytes.get(scale)?.readInt16BE() ?? Infinity);
+    const scaleWire = scale === undefined ? NO_SCALE : bytes.get(scale);
+    const exponent = scaleWire === undefined ? Infinity : reorder(scaleWire, register.order).readInt16BE();
     if (wire === undefined || Math.abs(exponent) > MAX_EXPONENT) return [register.name, 'null'];
     return [register.name, register.type === 'bool' ? String(wire[0] === 1) : decodeValue(wire, register, exponent)];
   });
