@@ -81,6 +81,16 @@ test("the user's keys override the profile's", () => {
   assert.is(deviceOf({ ...overTcp, format: 'modbus' }).format, 'modbus');
 });
 
+test('a bus has two stop bits if any of its profiles does, in whichever order they come', () => {
+  const polls = ['carlo-gavazzi-em24', 'peacefair-pzem-017'].map((profile, i) => ({
+    name: profile,
+    profile,
+    unit: i + 1,
+  }));
+  const stopBits = (poll) => deviceOf({ poll }).stop_bits;
+  assert.equal([stopBits(polls.slice(0, 1)), stopBits(polls), stopBits([...polls].reverse())], [1, 2, 2]);
+});
+
 test('a device that is seldom asked does not become silent between its answers', () => {
   const polls = (...intervals) => intervals.map((every, unit) => ({ name: `m${unit}`, unit, every }));
   const minutes = [

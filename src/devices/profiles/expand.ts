@@ -80,7 +80,8 @@ function busKeys(profiles: readonly Profile[], pollCount: number, given: Keys): 
   const shown = new Set(lines.map(({ baud, parity = 'none' }) => `${String(baud)} baud with parity ${String(parity)}`));
   const isSetUp = given.baud !== undefined || namesTcp(given.path);
   if (isSetUp && (shown.size > 1 || lines.length < pollCount)) return others;
-  if (shown.size <= 1) return { ...others, ...lines.at(0) };
+  // A unit that expects one stop bit takes a second for a pause, so two serve every unit.
+  if (shown.size <= 1) return { ...others, ...(lines.find((line) => line.stop_bits === 2) ?? lines.at(0)) };
   throw new ProfileError(
     `needs baud and parity, since its profiles differ: ${[...shown].join(', and ')}. Set all its units to the same`,
   );
