@@ -43,7 +43,7 @@ function retain(count) {
 }
 
 /** On either side of the 16,384 topics that the gateway's table holds. */
-export async function manyTopics({ runs, seconds, baseline }) {
+async function manyTopics({ runs, seconds, baseline }) {
   const builds = { Ferrule, ...(baseline && { Baseline: brokers({ baseline }).Baseline }) };
   const rows = [];
   for (const count of [10_000, 20_000, 100_000]) {

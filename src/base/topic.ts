@@ -1,9 +1,11 @@
 import { ownedCopy } from './bytes.ts';
 
+export const NEVER_ROUTED = -1;
+
 /** A topic name in both of its forms, so that neither is made again for each message. */
 export class Topic {
   /** For `Routes` alone: where it last cached this topic's route. With many topics, a map's lookup took a fifth of the time. */
-  routeIndex = -1;
+  routeIndex: number = NEVER_ROUTED;
 
   /** `name` must have passed `topicProblem`. */
   constructor(

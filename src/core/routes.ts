@@ -1,6 +1,6 @@
 import { isCommandTopic } from '../base/device-topics.ts';
 import type { MemoryBudget } from '../base/memory.ts';
-import { splitShared, type Topic } from '../base/topic.ts';
+import { NEVER_ROUTED, splitShared, type Topic } from '../base/topic.ts';
 import { crc32Of } from '../log/crc32.ts';
 import type { Stream } from '../log/stream.ts';
 import { FilterTree, type Match } from './filter-tree.ts';
@@ -103,8 +103,10 @@ function readersAmong(everyone: Audience, topic: string): Audience {
 const ROUTE_BYTES = 250;
 const MERGED_BYTES = 150;
 const SLOT_BYTES = 8;
+/** As a `Topic.routeIndex`: the next message's route will be cached. */
+const ROUTED_ONCE = -2;
 
-/** The streams and subscribers of one topic, found once and cached. */
+/** The streams and subscribers of one topic, found once and cached. It copies its audience's fields, to spare each message a step. */
 export class Route {
   readonly streams: readonly Stream[];
   readonly isCommand: boolean;
@@ -243,8 +245,8 @@ export class Routes {
     const everyone = this.audienceFor(name.split('/'));
     const readers = readersAmong(everyone, name);
     const route = new Route(name, readers);
-    if (topic.routeIndex < 0) {
-      topic.routeIndex = 0;
+    if (topic.routeIndex === NEVER_ROUTED) {
+      topic.routeIndex = ROUTED_ONCE;
       return route;
     }
     const { own, groups } = readers;

@@ -1,6 +1,6 @@
 import type { DecoderHost } from '../../decoder.ts';
 import { nameUnits } from '../declared-fields.ts';
-import { isLongInteger, readNumber, readQuantity, withSignedExponent } from '../text/numbers.ts';
+import { readExactNumber, readNumber, readQuantity, withSignedExponent } from '../text/numbers.ts';
 import type { Query, QueryPoll, QuerySettings } from './config.ts';
 
 export function nameQueryUnits(host: DecoderHost<QuerySettings>): void {
@@ -15,7 +15,7 @@ function readAnswer(answer: string, { invalid, units }: Query): { value: number 
   if (/,|\d \d/.test(answer)) return { value: answer };
   const quantity = readNumber(answer) === undefined ? readQuantity(answer) : undefined;
   const digits = quantity?.digits ?? (units === undefined ? answer : withSignedExponent(answer));
-  const value = isLongInteger(digits) ? undefined : readNumber(digits);
+  const value = readExactNumber(digits);
   if (value === undefined) return { value: answer };
   return value !== null && invalid.includes(value) ? { value: null } : { value, unit: quantity?.unit };
 }

@@ -1,5 +1,5 @@
 /** Makes a reading of the pairs in a line. */
-import { HEMISPHERE, isLongInteger, PLAIN_NUMBER, readNumber, readQuantity } from './numbers.ts';
+import { HEMISPHERE, PLAIN_NUMBER, readExactNumber, readQuantity } from './numbers.ts';
 import { reading, type Outcome } from './outcome.ts';
 import type { Pair, Pairs } from './pairs.ts';
 import type { Line } from './tokens.ts';
@@ -63,7 +63,7 @@ export class KeyValues {
     // A leading zero shows that `04 12 34` and `1,013.25` are no lists.
     if (/(^| )0\d+( |$)|^\d+,0\d\d\.\d+$/.test(unsigned)) return undefined;
     if (thousands !== undefined && /^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$/.test(unsigned)) return undefined;
-    const numbers = value.split(/\s*,\s*|\s+/).map((item) => (isLongInteger(item) ? undefined : readNumber(item)));
+    const numbers = value.split(/\s*,\s*|\s+/).map((item) => readExactNumber(item));
     if (!numbers.every((number) => number !== undefined) || this.memory.identifiers.has(key, value)) return undefined;
     if (unitInName(key) !== undefined && TWO_MEANINGS.test(value)) return undefined;
     if (decimal === undefined && /^[1-9]\d{0,2},[1-9]\d\d\.\d+$/.test(unsigned)) return 'ambiguous';

@@ -20,9 +20,9 @@ export function readNumber(text: string): number | null | undefined {
   return NUMBER.test(plain) && !HEX_WITH_E.test(plain) && Number.isFinite(Number(plain)) ? Number(plain) : undefined;
 }
 
-/** A whole number with more digits than a double holds. It stays text, since it would be rounded. */
-export function isLongInteger(text: string): boolean {
-  return /^[+-]?\d{16,}$/.test(text) && !Number.isSafeInteger(Number(text));
+/** As `readNumber`, but not for a whole number with more digits than a double holds, which would be rounded. */
+export function readExactNumber(text: string): number | null | undefined {
+  return /^[+-]?\d{16,}$/.test(text) && !Number.isSafeInteger(Number(text)) ? undefined : readNumber(text);
 }
 
 /** For a number that has a unit. There `25E3` is no hexadecimal id, so it is spelled as `readNumber` takes it. */

@@ -5,8 +5,8 @@ import type { TextSettings } from './config.ts';
 import { Identifiers } from './identifiers.ts';
 import {
   HEMISPHERE,
-  isLongInteger,
   PLAIN_NUMBER,
+  readExactNumber,
   readNumber,
   readQuantity,
   withSignedExponent,
@@ -33,8 +33,8 @@ export function freeName(name: string, taken: Fields): string {
 export function readScalar(text: string): Scalar {
   if (text === '') return null;
   if (/^(true|false)$/i.test(text)) return text.length === 4;
-  if (/^0\d+$/.test(text) || isLongInteger(text)) return text;
-  const number = readNumber(text);
+  if (/^0\d+$/.test(text)) return text;
+  const number = readExactNumber(text);
   return number === undefined ? text : number;
 }
 
@@ -135,7 +135,7 @@ export class LineValues {
     const { memory } = this;
     const { decimal, thousands } = memory.host.config;
     if (decimal === ',' && hasUnit && POINT_GROUPS.test(digits)) return Number(digits.replaceAll('.', ''));
-    if (!digits.includes(',')) return isLongInteger(digits) ? undefined : readNumber(digits);
+    if (!digits.includes(',')) return readExactNumber(digits);
     const grouped = readNumber(digits.replaceAll(',', ''));
     // `100,200,300 mg` may be three values.
     if (COMMA_GROUPS.test(digits)) return thousands !== undefined || digits.includes(',0') ? grouped : undefined;
