@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { generate, parser } from 'mqtt-packet';
-import { until } from './processes.mjs';
+import { listener } from './brokers.mjs';
+import { freePort, until } from './processes.mjs';
 
 const KB = 1024;
 const V5 = { protocolVersion: 5 };
@@ -98,6 +99,43 @@ const derived = (tables, topics, fields) => async (gateway) => {
   while ((await gateway.status()).summaries.some(({ pending }) => pending > 0)) await sleep(500);
 };
 
+/** Declares the streams `s0`, `s1` and so on, each with these channels. Resolves to the port of the zbus listener. */
+async function declareStreams(gateway, streams, channels) {
+  const port = await freePort();
+  const ask = async (path) => {
+    const reply = await fetch(`http://127.0.0.1:${port}/${path}`);
+    const text = await reply.text();
+    if (!reply.ok) throw new Error(text);
+  };
+  await gateway.restart([...listener(port, 'zbus'), '[storage]', 'max_size = "10GB"']);
+  for (let i = 0; i < streams; i++) {
+    await ask(`declare-topic/?topic=s${i}`);
+    await Promise.all(times(channels, (c) => ask(`declare-channel/?topic=s${i}&channel=c${c}`)));
+  }
+  return port;
+}
+
+const filledStreams = (topicOf) => async (gateway) => {
+  await declareStreams(gateway, 256, 0);
+  const payload = Buffer.alloc(10 * KB);
+  const { refused } = await publishMany(gateway, 256 * 400, (i) => ({ topic: topicOf(i), payload }));
+  if (refused > 0) throw new Error('a message was refused');
+};
+
+/** Each channel has a consumer that takes up to `window` messages, and acknowledges none. */
+const idleConsumers = (streams, channels, messages, bytes, window) => async (gateway) => {
+  const port = await declareStreams(gateway, streams, channels);
+  await publishMany(gateway, streams * messages, (i) => ({ topic: `s${i % streams}`, payload: Buffer.alloc(bytes) }));
+  const socket = connect({ port, host: '127.0.0.1' }).resume();
+  gateway.sockets.push(socket);
+  for (let i = 0; i < streams * channels; i++) {
+    const headers = [`topic: s${i % streams}`, `channel: c${Math.floor(i / streams)}`, `window: ${window}`];
+    socket.write(['GET / HTTP/1.1', 'cmd: consume', ...headers, 'content-length: 0', '', ''].join('\r\n'));
+  }
+  for (let before = -1; socket.bytesRead > before; await sleep(2000)) before = socket.bytesRead;
+  if (socket.bytesRead < streams * channels * bytes) throw new Error('some consumers got nothing');
+};
+
 export const LOADS = {
   '300 clients publish 60 KB each': burst(300, 60 * KB),
   '16 clients publish 900 KB each': burst(16, 900 * KB),
@@ -161,6 +199,11 @@ export const LOADS = {
     await publishMany(gateway, 9000, (i) => ({ topic: `t/${1000 + i}`, payload: 'x' }));
     await until('every message', () => all.every(({ bytes }) => bytes === 9000 * 12));
   },
+
+  '256 streams take 4 MB each, one after another': filledStreams((i) => `s${Math.floor(i / 400)}`),
+  '256 streams take 4 MB each, in turn': filledStreams((i) => `s${i % 256}`),
+  '64 consumers acknowledge none of 70,000 messages': idleConsumers(1, 64, 70_000, 10, 65_536),
+  '2,048 consumers stop at the start of a backlog': idleConsumers(8, 256, 2000, KB, 1),
 
   '100 rules with `stale`, on 10,240 topics with 256 fields': derived(
     rules(100, 'when = "f0 < 0"', 'stale = "1h"'),

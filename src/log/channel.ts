@@ -3,6 +3,7 @@ import type { Message } from '../base/message.ts';
 import { Queue } from '../base/queue.ts';
 import { matchesAny, type Topic } from '../base/topic.ts';
 import { MessageReader, type MessageSource } from './message-reader.ts';
+import { WINDOW_BYTES } from './reader.ts';
 import { isCovered, reselect } from './reselection.ts';
 import { admits, type Deselected, filtersOf, type SavedChannel, type Selection, selects } from './stream-state.ts';
 
@@ -40,6 +41,8 @@ export class Channel {
   readonly dropped: Counts;
   /** Called when `next`, having returned nothing, may have more. */
   onReadable: () => void = () => {};
+  /** How much `next` reads from the disk at once, and then keeps. */
+  readAheadBytes: number = WINDOW_BYTES;
 
   private reader: MessageReader | undefined;
   private loading: MessageReader | undefined;
@@ -329,6 +332,7 @@ export class Channel {
 
   private load(reader: MessageReader): void {
     this.loading = reader;
+    reader.records.readAheadBytes = this.readAheadBytes;
     void reader.records.load().then(() => {
       if (this.loading === reader) this.loading = undefined;
       this.onReadable();

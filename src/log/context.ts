@@ -6,6 +6,7 @@ import type { TopicTable } from '../base/topic-table.ts';
 import type { Backpressure, Syncable } from './backpressure.ts';
 import type { Damage } from './damage.ts';
 import type { Openings } from './openings.ts';
+import type { BlockPool } from './tail.ts';
 
 /** What storage needs from the machine. A simulation supplies its own. */
 export interface StorageHost {
@@ -28,6 +29,7 @@ export interface LogContext extends StorageHost {
   /** The logs with records that are not yet synced. */
   readonly unsynced: Set<Syncable>;
   readonly openings: Openings;
+  readonly blocks: BlockPool;
   readonly damage: Damage;
   readonly backpressure: Backpressure;
   /** Says that a log has `bytes` to write, and the disk has no room. */

@@ -66,7 +66,8 @@ export class Log implements Syncable, WriterTarget {
   ) {
     const last = segments.at(-1);
     this.salt = last?.salt ?? Math.floor(context.random() * 2 ** 32);
-    this.tail = new Tail(last === undefined ? 0 : last.start + last.size);
+    this.tail = new Tail(last === undefined ? 0 : last.start + last.size, context.blocks);
+    context.blocks.openLogs++;
     this.writer = new Writer(this);
     this.segmentStart = this.tail.end;
     this.eagerSyncAt = this.tail.end + EAGER_SYNC_BYTES;
@@ -140,7 +141,10 @@ export class Log implements Syncable, WriterTarget {
     this.tail.commit(block, length);
     this.context.totals.appends++;
     if (this.writeTimer === undefined || this.syncTimer === undefined) this.startTimers();
-    if (this.tail.end - this.writer.synced >= CONGESTED_BYTES) this.context.backpressure.mayBeCongested = true;
+    // A new block is the time to look at the sum of all the logs.
+    if (block.length === length || this.tail.end - this.writer.synced >= CONGESTED_BYTES) {
+      this.context.backpressure.mayBeCongested = true;
+    }
     if (hasSequel) return;
     if (this.tail.end - this.writer.written > EAGER_WRITE_BYTES) this.writer.write();
     if (this.tail.end > this.eagerSyncAt) this.sync();
@@ -154,6 +158,10 @@ export class Log implements Syncable, WriterTarget {
   sync(done: (stored: boolean) => void = () => {}): void {
     this.eagerSyncAt = this.tail.end + EAGER_SYNC_BYTES;
     this.writer.sync(done);
+  }
+
+  hurry(): void {
+    if (!this.writer.isSyncWanted) this.sync();
   }
 
   synced(): Promise<boolean> {
@@ -183,6 +191,7 @@ export class Log implements Syncable, WriterTarget {
 
   async close(): Promise<void> {
     await this.writer.close();
+    this.context.blocks.openLogs--;
     this.stopTimers();
   }
 

@@ -44,6 +44,8 @@ export class Openings implements Syncable {
     else this.waiters.push(done);
   }
 
+  hurry(): void {}
+
   backlogBytes(): number {
     return 0;
   }

@@ -15,7 +15,7 @@ import {
 import { searchSegments, type Segment } from './segments.ts';
 import type { Block } from './tail.ts';
 
-const WINDOW_BYTES = 256 * 1024;
+export const WINDOW_BYTES = 256 * 1024;
 const NO_PAGE = new Page(0);
 const RETRY_MS = 200;
 /** After this many failed reads in a row, one sector's worth is taken for damage, so a bad sector blocks no reader. */

@@ -8,6 +8,7 @@ import { Openings } from './openings.ts';
 import { QuotaPool } from './quota-pool.ts';
 import { Store } from './store.ts';
 import { Stream, type StreamPolicy } from './stream.ts';
+import { BlockPool } from './tail.ts';
 
 /** How the quota is divided, so that no kind of data can evict another. The rest is for the stores. */
 const FRACTIONS = { journal: 0.65, streams: 0.15, sessions: 0.1, first: 0.05, 'set-aside': 0.02 };
@@ -44,6 +45,7 @@ export class Storage {
       totals,
       unsynced,
       openings: new Openings(host, unsynced),
+      blocks: new BlockPool(),
       damage: new Damage(host, totals),
       backpressure: this.backpressure,
       onDiskFull: (bytes) => {

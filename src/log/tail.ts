@@ -4,6 +4,8 @@ const SMALL_BLOCK_BYTES = 8 * 1024;
 const BLOCK_BYTES = 128 * 1024;
 /** Synced records stay this long, so that a reader just behind the writer does not go to the disk. */
 const KEPT_BYTES = 512 * 1024;
+/** With more logs than this, each keeps less. */
+const FULL_TAILS = 32;
 const MAX_SPARE_BLOCKS = 32;
 
 /** Whole records, from position `start` on. */
@@ -13,13 +15,36 @@ export class Block extends Page {
   opensSegment = false;
 }
 
+/** What the tails of all the logs share, so that 256 streams do not take 256 times the memory of one. */
+export class BlockPool {
+  openLogs = 0;
+  private readonly spare: Buffer[] = [];
+
+  get keptBytes(): number {
+    return KEPT_BYTES * Math.min(1, FULL_TAILS / this.openLogs);
+  }
+
+  /** Always a new object, since a reader of another log may still hold the old one. */
+  take(size: number): Block {
+    return new Block((size === BLOCK_BYTES ? this.spare.pop() : undefined) ?? size);
+  }
+
+  /** The block's memory is used again, which saves garbage collections. */
+  release(block: Block): void {
+    block.length = 0;
+    if (block.bytes.length === BLOCK_BYTES && this.spare.length < MAX_SPARE_BLOCKS) this.spare.push(block.bytes);
+  }
+}
+
 /** The end of a log, in memory: all that is not yet synced, and a little that is. The writer and readers share it. */
 export class Tail {
   readonly blocks: Block[] = [];
-  private readonly spare: Block[] = [];
   private opensSegment = true;
 
-  constructor(public end: number) {}
+  constructor(
+    public end: number,
+    private readonly pool: BlockPool,
+  ) {}
 
   /** The first position that is in memory. */
   get start(): number {
@@ -32,9 +57,8 @@ export class Tail {
     if (last !== undefined && !this.opensSegment && last.length + length <= last.bytes.length) return last;
     // A quiet log never needs more than one small block.
     const size = Math.max(length, last === undefined ? SMALL_BLOCK_BYTES : BLOCK_BYTES);
-    const block = (size === BLOCK_BYTES ? this.spare.pop() : undefined) ?? new Block(size);
+    const block = this.pool.take(size);
     block.start = this.end;
-    block.length = 0;
     block.opensSegment = this.opensSegment;
     this.opensSegment = false;
     this.blocks.push(block);
@@ -58,12 +82,11 @@ export class Tail {
     return undefined;
   }
 
-  /** Frees old blocks that lie wholly before `synced`. Their memory is used again, which saves garbage collections. */
+  /** Frees old blocks that lie wholly before `synced`. */
   trim(synced: number): void {
-    while (this.blocks.length > 1 && this.blocks[1].start <= synced && this.end - this.blocks[0].start > KEPT_BYTES) {
-      const [block] = this.blocks.splice(0, 1);
-      block.length = 0;
-      if (block.bytes.length === BLOCK_BYTES && this.spare.length < MAX_SPARE_BLOCKS) this.spare.push(block);
+    const { blocks, pool } = this;
+    while (blocks.length > 1 && blocks[1].start <= synced && this.end - blocks[0].start > pool.keptBytes) {
+      pool.release(blocks.splice(0, 1)[0]);
     }
   }
 

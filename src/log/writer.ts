@@ -64,6 +64,10 @@ export class Writer {
     return this.writing === undefined && this.syncing === undefined;
   }
 
+  get isSyncWanted(): boolean {
+    return this.waiters.length > 0;
+  }
+
   /** Starts handing the tail to the operating system. */
   write(): void {
     this.wanted = this.log.tail.end;

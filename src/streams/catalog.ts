@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { describeError, FORBIDDEN, NOT_FOUND, RequestError } from '../base/errors.ts';
 import { quote } from '../base/logger.ts';
+import { TableMemory } from '../base/memory.ts';
 import type { TopicTable } from '../base/topic-table.ts';
 import type { CoreContext } from '../core/broker.ts';
 import type { Store } from '../log/store.ts';
 import type { StreamPolicy } from '../log/stream.ts';
 import { Calls } from './calls.ts';
+import type { DeliveryBudget } from './deliveries.ts';
 import { readLabel, writeLabel } from './label.ts';
 import { NamedStream, type Declaration } from './named-stream.ts';
 import { checkDeclarable, checkName, JOURNAL, notStored, STREAMS_FOLDER, UNAVAILABLE } from './names.ts';
@@ -33,15 +35,20 @@ class Catalog {
   /** Called when a stream has been declared, changed or removed. The key is the watcher's owner. */
   readonly watchers = new Map<object, () => void>();
   private readonly captures = new Map<string, () => void>();
+  private readonly budget: DeliveryBudget;
   private lastChange: Promise<unknown> = Promise.resolve();
 
   private constructor(
     private readonly context: CatalogContext,
     private readonly store: Store<Declaration | string[]>,
   ) {
+    this.budget = { memory: new TableMemory(context.storage.context.memory), consumers: 0 };
     const saved = store.get(JOURNAL) as Declaration | undefined;
     const declaration = saved ?? { ...this.newDeclaration(), folder: '', createdTime: 0 };
-    this.streams.set(JOURNAL, new NamedStream(JOURNAL, context.journal, declaration, context.clock, context.calls));
+    this.streams.set(
+      JOURNAL,
+      new NamedStream(JOURNAL, context.journal, declaration, context.clock, context.calls, this.budget),
+    );
   }
 
   static async open(context: CatalogContext): Promise<Catalog> {
@@ -135,7 +142,7 @@ class Catalog {
     await this.label(name, declaration);
     const path = `${STREAMS_FOLDER}/${declaration.folder}`;
     const stream = await storage.openStream(path, 'streams', policyOf(declaration));
-    const named = new NamedStream(name, stream, declaration, clock, calls);
+    const named = new NamedStream(name, stream, declaration, clock, calls, this.budget);
     this.streams.set(name, named);
     this.captures.set(name, broker.capture(stream, [`${name}/#`]));
     return named;

@@ -1,12 +1,28 @@
 import type { Clock, Timer } from '../base/clock.ts';
+import type { TableMemory } from '../base/memory.ts';
 import type { Message } from '../base/message.ts';
 import type { Channel } from '../log/channel.ts';
 import type { MessageReader } from '../log/message-reader.ts';
+import { WINDOW_BYTES } from '../log/reader.ts';
 
 /** How far a channel runs ahead of its oldest unacknowledged message. A restart repeats at most this many. */
 export const MAX_OUTSTANDING = 65536;
+/** How far it may run even while the deliveries of all the channels have filled their memory. */
+const MIN_OUTSTANDING = 16;
+/** Roughly what V8 takes for an unacknowledged message, and for any that lies after the oldest of those. */
+const DELIVERY_BYTES = 170;
+const TICKET_BYTES = 24;
+/** With more consumers than this, each channel reads less from the disk at once. */
+const FULL_WINDOWS = 32;
+const MIN_WINDOW_BYTES = 4096;
 /** Up to this many messages ahead, reading on is cheaper than seeking. */
 const NEAR = 4096;
+
+/** What the channels of all the streams share. */
+export interface DeliveryBudget {
+  readonly memory: TableMemory;
+  consumers: number;
+}
 
 /** How many unacknowledged messages one consumer has. */
 export interface InFlightCount {
@@ -31,12 +47,14 @@ export class Deliveries {
   private lastTaken = -1;
   private reader: MessageReader | undefined;
   private isLoading = false;
+  private countedBytes = 0;
   private timer: Timer | undefined;
 
   /** `onReadable` is called when `take`, having returned nothing, may have more. */
   constructor(
     private readonly channel: Channel,
     private readonly clock: Clock,
+    private readonly budget: DeliveryBudget,
     private readonly onReadable: () => void,
   ) {}
 
@@ -50,14 +68,17 @@ export class Deliveries {
 
   /** The next message to send, valid until the next call. `markSent` or `settle` must follow. */
   take(): Message | undefined {
-    const { channel } = this;
+    const { channel, budget } = this;
     const again = this.takeRequeued();
-    if (again !== undefined || this.requeued.length > 0 || channel.outstanding >= MAX_OUTSTANDING) return again;
+    const maxOutstanding = budget.memory.isFull() ? MIN_OUTSTANDING : MAX_OUTSTANDING;
+    if (again !== undefined || this.requeued.length > 0 || channel.outstanding >= maxOutstanding) return again;
+    channel.readAheadBytes = this.readAheadBytes();
     const message = channel.next();
     if (message === undefined) return undefined;
     const { offset } = message;
     this.lastTaken = offset;
     this.unsettled.set(offset, { offset, ticket: channel.lastTicket, attempts: 0, consumer: undefined, dueMs: 0 });
+    this.countMemory();
     return message;
   }
 
@@ -81,6 +102,7 @@ export class Deliveries {
     this.release(delivery);
     if (reason === undefined) this.channel.acknowledge(delivery.ticket);
     else this.channel.drop(delivery.ticket, reason);
+    this.countMemory();
     return true;
   }
 
@@ -106,6 +128,19 @@ export class Deliveries {
     this.lastTaken = -1;
     this.timer?.cancel();
     this.timer = this.reader = undefined;
+    this.countMemory();
+  }
+
+  private countMemory(): void {
+    const { size } = this.unsettled;
+    const bytes = size === 0 ? 0 : size * DELIVERY_BYTES + this.channel.outstanding * TICKET_BYTES;
+    this.budget.memory.add(bytes - this.countedBytes);
+    this.countedBytes = bytes;
+  }
+
+  private readAheadBytes(): number {
+    const share = FULL_WINDOWS / Math.max(FULL_WINDOWS, this.budget.consumers);
+    return Math.max(MIN_WINDOW_BYTES, Math.floor(WINDOW_BYTES * share));
   }
 
   private release(delivery: Delivery): void {
@@ -158,6 +193,7 @@ export class Deliveries {
 
   private load(reader: MessageReader): undefined {
     this.isLoading = true;
+    reader.records.readAheadBytes = this.readAheadBytes();
     void reader.records.load().then(() => {
       this.isLoading = false;
       this.onReadable();

@@ -5,7 +5,7 @@ import type { Message } from '../base/message.ts';
 import type { Link } from '../core/link.ts';
 import type { Channel } from '../log/channel.ts';
 import type { Stream } from '../log/stream.ts';
-import { Deliveries, type InFlightCount } from './deliveries.ts';
+import { Deliveries, type DeliveryBudget, type InFlightCount } from './deliveries.ts';
 import { turnCost, TURN_BYTES } from './history.ts';
 
 /** Stored with the channel's cursor. */
@@ -55,6 +55,7 @@ export interface GroupHost {
   readonly name: string;
   readonly stream: Stream;
   readonly clock: Clock;
+  readonly budget: DeliveryBudget;
   readonly isPaused: boolean;
   isStale(message: Message): boolean;
   removeGroup(group: Group): void;
@@ -73,7 +74,7 @@ export class Group {
     readonly name: string,
     readonly channel: Channel,
   ) {
-    this.deliveries = new Deliveries(channel, host.clock, this.wake);
+    this.deliveries = new Deliveries(channel, host.clock, host.budget, this.wake);
     channel.onReadable = this.wake;
   }
 
@@ -98,12 +99,14 @@ export class Group {
       throw new RequestError(FORBIDDEN, `the channel ${quote(this.name)} is exclusive, and already has a consumer`);
     }
     this.consumers.add(consumer);
+    this.host.budget.consumers++;
     if (deleteOnExit && !wasConsumed) this.change({ wasConsumed: true });
     this.wake();
   }
 
   leave(consumer: Consumer): void {
     if (!this.consumers.delete(consumer)) return;
+    this.host.budget.consumers--;
     this.deliveries.requeueFor(consumer);
     if (this.settings.deleteOnExit) this.host.removeGroup(this);
     else this.host.stream.saveChannels();
@@ -136,6 +139,7 @@ export class Group {
   close(): void {
     const consumers = [...this.consumers];
     this.consumers.clear();
+    this.host.budget.consumers -= consumers.length;
     this.deliveries.clear();
     for (const consumer of consumers) consumer.cancel('removed');
     this.onClosed?.();

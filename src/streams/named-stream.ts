@@ -5,6 +5,7 @@ import { quote } from '../base/logger.ts';
 import { NEVER_EXPIRES, type Message } from '../base/message.ts';
 import type { Stream } from '../log/stream.ts';
 import type { Calls } from './calls.ts';
+import type { DeliveryBudget } from './deliveries.ts';
 import { Group, isExclusive, type ChannelSettings, type GroupHost } from './group.ts';
 import { CHANNEL_PREFIX, checkName, filtersOf, notStored } from './names.ts';
 import { metadataOf } from './metadata.ts';
@@ -50,6 +51,7 @@ export class NamedStream implements GroupHost {
     public declaration: Declaration,
     readonly clock: Clock,
     private readonly calls: Calls,
+    readonly budget: DeliveryBudget,
   ) {
     for (const [key, channel] of stream.channels) {
       if (!key.startsWith(CHANNEL_PREFIX)) continue;
