@@ -3,7 +3,7 @@ import type { Message } from '../base/message.ts';
 import { Queue } from '../base/queue.ts';
 import { matchesAny, type Topic } from '../base/topic.ts';
 import { MessageReader, type MessageSource } from './message-reader.ts';
-import { WINDOW_BYTES } from './reader.ts';
+import { READ_AHEAD_BYTES } from './reader.ts';
 import { isCovered, reselect } from './reselection.ts';
 import { admits, type Deselected, filtersOf, type SavedChannel, type Selection, selects } from './stream-state.ts';
 
@@ -42,7 +42,7 @@ export class Channel {
   /** Called when `next`, having returned nothing, may have more. */
   onReadable: () => void = () => {};
   /** How much `next` reads from the disk at once, and then keeps. */
-  readAheadBytes: number = WINDOW_BYTES;
+  readAheadBytes: number = READ_AHEAD_BYTES;
 
   private reader: MessageReader | undefined;
   private loading: MessageReader | undefined;
@@ -172,6 +172,14 @@ export class Channel {
 
   drop(ticket: number, reason: string): void {
     this.settle(ticket, reason);
+  }
+
+  /** Frees what has been read ahead, for a channel that nobody reads for now. */
+  releaseReadAhead(): void {
+    const { reader } = this;
+    if (reader === undefined) return;
+    this.reader = this.read(reader.offset);
+    this.reader.records.position = reader.records.position;
   }
 
   /** Goes back to the cursor, so that the outstanding messages will be taken again. Their tickets no longer count. */

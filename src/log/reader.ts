@@ -15,7 +15,7 @@ import {
 import { searchSegments, type Segment } from './segments.ts';
 import type { Block } from './tail.ts';
 
-export const WINDOW_BYTES = 256 * 1024;
+export const READ_AHEAD_BYTES = 256 * 1024;
 const NO_PAGE = new Page(0);
 const RETRY_MS = 200;
 /** After this many failed reads in a row, one sector's worth is taken for damage, so a bad sector blocks no reader. */
@@ -35,7 +35,7 @@ export class Reader {
   /** How much this reader has skipped as damaged. */
   damagedBytes = 0;
   /** How much `load` reads, unless the record is larger. Lower it before a jump to one record. */
-  readAheadBytes = WINDOW_BYTES;
+  readAheadBytes = READ_AHEAD_BYTES;
 
   private block: Block | undefined;
   private window: Page = NO_PAGE;
@@ -140,7 +140,9 @@ export class Reader {
     const at = position - this.windowStart;
     if (this.isRecovering || this.damageStart >= 0 || this.windowSegment !== segment) return false;
     if (at < 0 || position + HEADER_BYTES > this.windowEnd || recordKind(window, at) !== STATE) return false;
-    return recordLength(window, at) > WINDOW_BYTES && isPlausible(window, at, segment.start + segment.size - position);
+    return (
+      recordLength(window, at) > READ_AHEAD_BYTES && isPlausible(window, at, segment.start + segment.size - position)
+    );
   }
 
   /**

@@ -82,10 +82,13 @@ export class Tail {
     return undefined;
   }
 
-  /** Frees old blocks that lie wholly before `synced`. */
+  /** Frees old blocks that lie wholly before `synced`. The last one stays, unless it is large and the logs are many. */
   trim(synced: number): void {
     const { blocks, pool } = this;
-    while (blocks.length > 1 && blocks[1].start <= synced && this.end - blocks[0].start > pool.keptBytes) {
+    while (blocks.length > 0) {
+      const [{ start, length, bytes }] = blocks;
+      const isKeptLast = blocks.length === 1 && (bytes.length <= BLOCK_BYTES || pool.openLogs <= FULL_TAILS);
+      if (isKeptLast || start + length > synced || this.end - start <= pool.keptBytes) return;
       pool.release(blocks.splice(0, 1)[0]);
     }
   }

@@ -42,7 +42,7 @@ class Catalog {
     private readonly context: CatalogContext,
     private readonly store: Store<Declaration | string[]>,
   ) {
-    this.budget = { memory: new TableMemory(context.storage.context.memory), consumers: 0 };
+    this.budget = { memory: new TableMemory(context.storage.context.memory), throttled: new Set(), consumers: 0 };
     const saved = store.get(JOURNAL) as Declaration | undefined;
     const declaration = saved ?? { ...this.newDeclaration(), folder: '', createdTime: 0 };
     this.streams.set(

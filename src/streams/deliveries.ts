@@ -3,24 +3,26 @@ import type { TableMemory } from '../base/memory.ts';
 import type { Message } from '../base/message.ts';
 import type { Channel } from '../log/channel.ts';
 import type { MessageReader } from '../log/message-reader.ts';
-import { WINDOW_BYTES } from '../log/reader.ts';
+import { READ_AHEAD_BYTES } from '../log/reader.ts';
 
 /** How far a channel runs ahead of its oldest unacknowledged message. A restart repeats at most this many. */
 export const MAX_OUTSTANDING = 65536;
 /** How far it may run even while the deliveries of all the channels have filled their memory. */
 const MIN_OUTSTANDING = 16;
-/** Roughly what V8 takes for an unacknowledged message, and for any that lies after the oldest of those. */
+/** Roughly what V8 takes for a `Delivery`, and for the channel's record of an outstanding message. */
 const DELIVERY_BYTES = 170;
 const TICKET_BYTES = 24;
 /** With more consumers than this, each channel reads less from the disk at once. */
-const FULL_WINDOWS = 32;
-const MIN_WINDOW_BYTES = 4096;
+const FULL_SPEED_CONSUMERS = 32;
+const MIN_READ_AHEAD_BYTES = 4096;
 /** Up to this many messages ahead, reading on is cheaper than seeking. */
 const NEAR = 4096;
 
 /** What the channels of all the streams share. */
 export interface DeliveryBudget {
   readonly memory: TableMemory;
+  /** What to call when `memory` has room again. */
+  readonly throttled: Set<() => void>;
   consumers: number;
 }
 
@@ -70,8 +72,11 @@ export class Deliveries {
   take(): Message | undefined {
     const { channel, budget } = this;
     const again = this.takeRequeued();
-    const maxOutstanding = budget.memory.isFull() ? MIN_OUTSTANDING : MAX_OUTSTANDING;
-    if (again !== undefined || this.requeued.length > 0 || channel.outstanding >= maxOutstanding) return again;
+    if (again !== undefined || this.requeued.length > 0 || channel.outstanding >= MAX_OUTSTANDING) return again;
+    if (channel.outstanding >= MIN_OUTSTANDING && budget.memory.isFull()) {
+      budget.throttled.add(this.onReadable);
+      return undefined;
+    }
     channel.readAheadBytes = this.readAheadBytes();
     const message = channel.next();
     if (message === undefined) return undefined;
@@ -120,6 +125,12 @@ export class Deliveries {
     if (consumer.inFlight > 0) this.requeue([...this.inFlight].filter((delivery) => delivery.consumer === consumer));
   }
 
+  /** For a channel whose last consumer has left. */
+  releaseReadAhead(): void {
+    this.reader = undefined;
+    this.channel.releaseReadAhead();
+  }
+
   /** Forgets every outstanding message, for a channel that has been moved or closed. */
   clear(): void {
     for (const delivery of this.inFlight) this.release(delivery);
@@ -128,19 +139,24 @@ export class Deliveries {
     this.lastTaken = -1;
     this.timer?.cancel();
     this.timer = this.reader = undefined;
+    this.budget.throttled.delete(this.onReadable);
     this.countMemory();
   }
 
   private countMemory(): void {
     const { size } = this.unsettled;
     const bytes = size === 0 ? 0 : size * DELIVERY_BYTES + this.channel.outstanding * TICKET_BYTES;
-    this.budget.memory.add(bytes - this.countedBytes);
+    const { memory, throttled } = this.budget;
+    memory.add(bytes - this.countedBytes);
     this.countedBytes = bytes;
+    if (throttled.size === 0 || memory.isFull()) return;
+    for (const wake of throttled) wake();
+    throttled.clear();
   }
 
   private readAheadBytes(): number {
-    const share = FULL_WINDOWS / Math.max(FULL_WINDOWS, this.budget.consumers);
-    return Math.max(MIN_WINDOW_BYTES, Math.floor(WINDOW_BYTES * share));
+    const share = FULL_SPEED_CONSUMERS / Math.max(FULL_SPEED_CONSUMERS, this.budget.consumers);
+    return Math.max(MIN_READ_AHEAD_BYTES, Math.floor(READ_AHEAD_BYTES * share));
   }
 
   private release(delivery: Delivery): void {

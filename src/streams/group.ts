@@ -108,6 +108,7 @@ export class Group {
     if (!this.consumers.delete(consumer)) return;
     this.host.budget.consumers--;
     this.deliveries.requeueFor(consumer);
+    if (this.consumers.size === 0) this.deliveries.releaseReadAhead();
     if (this.settings.deleteOnExit) this.host.removeGroup(this);
     else this.host.stream.saveChannels();
   }

@@ -29,6 +29,21 @@ test('what idle streams keep in memory is bounded for all of them together', asy
   assert.ok(keptBytes <= 16 * MB, `${keptBytes / MB} MB`);
 });
 
+test('one of many idle streams does not keep a large last message in memory, and goes on after it', async () => {
+  const { streams, fill, synced, finish, clock } = await withStreams(40);
+  const [stream] = streams;
+  const large = Message.of('t', Buffer.alloc(MB));
+  large.stamp(clock);
+  stream.append(large);
+  await synced();
+  assert.equal(stream.log.tail.blocks, []);
+  fill(stream, 1);
+  const sizes = [];
+  await synced();
+  await finish(stream.read(0).scan((message) => void sizes.push(message.payload().length)));
+  assert.equal([sizes, stream.log.segments.length], [[MB, 32 * 1024], 1]);
+});
+
 test('a reader is not misled when its block of memory goes to another stream', async () => {
   const { streams, fill, synced, finish } = await withStreams(2);
   fill(streams[0], MB, 'a');

@@ -231,9 +231,10 @@ test('the changes that wait are bounded for all rules together, but a quiet rule
     range(0, count).map((i) => board.read({ level: i % 2 ? 1 : 5, pad: 'x'.repeat(4000) }, 'noisy'));
   const skipped = () => board.status().rules[1].skipped['too-many-changes'];
   flap(300);
-  await board.feed(levels(5), 2000);
+  for (const level of [5, 1]) board.read({ level }, 'tank');
+  await board.clock.advance(2000);
   const before = skipped();
-  assert.equal([board.actions(), before > 100], [['ON'], true]);
+  assert.equal([board.actions(), before > 100], [['ON', 'OFF'], true]);
   flap(100);
   assert.is(skipped(), before);
 });
@@ -246,16 +247,18 @@ test('a rule watches a bounded number of topics, and says so', async () => {
   assert.match(problem, 'over 1024 topics');
 });
 
-/** Ten rules on every device, with room for 375 KB of alarms. */
+/** Ten rules on every device, with room for 3 MB of alarms. */
 const CROWDED = {
-  limits: { memory: '1MB' },
+  limits: { memory: '8MB' },
   rule: range(0, 10).map((i) => ({ ...HIGH, name: `r${i}`, on: 'dev/+/up', stale: '1m' })),
 };
+const LONG = { level: 1, pad: 'x'.repeat(3000) };
+const tableMb = (board) => board.storage.context.memory.used.tables / 2 ** 20;
 
 test('all rules share one bound on memory, and past it go on with the topics that they have', async () => {
   const board = await watchedGateway(CROWDED);
-  for (const i of range(0, 200)) board.read({ level: 1, pad: 'x'.repeat(3000) }, `d${i}`);
-  assert.ok(board.storage.context.memory.used.tables < 600_000);
+  for (const i of range(0, 200)) board.read(LONG, `d${i}`);
+  assert.ok(tableMb(board) < 3.5);
   for (const { skipped, problem, evaluated } of board.status().rules) {
     assert.equal(skipped, { 'memory-full': 200 - evaluated });
     assert.match(problem, 'raise limits.memory');
@@ -266,22 +269,29 @@ test('all rules share one bound on memory, and past it go on with the topics tha
 
 test('readings that grow past the bound on memory are evaluated, but not kept', async () => {
   const board = await watchedGateway(CROWDED);
-  for (const i of range(0, 20)) board.read({ level: 1 }, `d${i}`);
-  for (const i of range(0, 20)) board.read({ level: 1, pad: 'x'.repeat(3000) }, `d${i}`);
-  assert.ok(board.storage.context.memory.used.tables < 600_000);
+  for (const data of [{ level: 1 }, LONG]) for (const i of range(0, 150)) board.read(data, `d${i}`);
+  assert.ok(tableMb(board) < 4.5);
   await board.clock.advance(61_000);
-  const levelOf = (device) =>
-    JSON.parse(board.seen.find(([topic]) => topic === `dev/${device}/alarm/r0`)[1]).data?.level;
-  assert.equal([levelOf('d0'), levelOf('d19'), board.states().length], [1, undefined, 200]);
+  const dataOf = (device) => JSON.parse(board.seen.find(([topic]) => topic === `dev/${device}/alarm/r0`)[1]).data;
+  assert.equal([dataOf('d0'), dataOf('d149'), board.states().length], [LONG, null, 1500]);
+});
+
+test('while other rules have filled the memory, a rule still finds its topics and keeps their readings', async () => {
+  const pump = { name: 'pump', on: 'well/+', when: 'level > 4', for: '10s', then: say('{data.level}') };
+  const board = await watchedGateway({ ...CROWDED, rule: [...CROWDED.rule, pump] });
+  for (const data of [{ level: 1 }, LONG]) for (const i of range(0, 300)) board.read(data, `d${i}`);
+  for (const i of range(0, 50)) board.send(`well/${i}`, '{"level":5}');
+  await board.clock.advance(11_000);
+  assert.equal(board.actions(), Array(50).fill('5'));
 });
 
 test('stored alarms open whole under a lower limit, and removed rules give their memory back', async () => {
-  const before = await watchedGateway({ ...CROWDED, limits: {} });
-  for (const i of range(0, 50)) await before.feed(levels(5), 10, `d${i}`);
-  const board = await before.restart({ document: CROWDED });
-  assert.ok(board.status().rules.every(({ raised }) => raised === 50));
+  const before = await watchedGateway(CROWDED);
+  for (const i of range(0, 150)) await before.feed(levels(5), 10, `d${i}`);
+  const board = await before.restart({ document: { ...CROWDED, limits: { memory: '1MB' } } });
+  assert.ok(board.status().rules.every(({ raised }) => raised === 150));
   await board.reload({});
-  assert.ok(board.storage.context.memory.used.tables < 1024);
+  assert.ok(tableMb(board) < 0.001);
 });
 
 test("check warns of a filter that misses a device's polls", () => {

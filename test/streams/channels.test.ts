@@ -283,34 +283,21 @@ test('trace finds a message by offset, or by id within a time, and says where ea
 test('with the memory for deliveries full, every channel still runs 16 ahead, and more once there is room', async () => {
   const gateway = await startZbus({ config: '[limits]\nmemory = "1MB"\n' });
   const [client, hoarder, worker] = [await gateway.connect(), await gateway.connect(), await gateway.connect()];
-  const inFlight = async (channel) => (await client.admin('query-channel', { topic, channel })).inFlight;
-  await client.admin('declare-topic', { topic });
-  for (const channel of ['a', 'b']) await client.admin('declare-channel', { topic, channel });
-  await client.produce(topic, Array(3000).fill('x'));
+  const inFlight = async (name) => (await client.admin('query-channel', { topic: name, channel: name })).inFlight;
+  for (const name of ['a', 'b']) {
+    await client.admin('declare-topic', { topic: name });
+    await client.produce(name, Array(3000).fill('x'));
+  }
 
   // Three eighths of 1 MB, at 194 bytes each.
-  await hoarder.must('consume', { topic, channel: 'a', window: 3000 });
+  await hoarder.must('consume', { topic: 'a', window: 3000 });
   await hoarder.take(2027);
-  await worker.must('consume', { topic, channel: 'b', window: 1000 });
-  const [first] = await worker.take(16);
+  await worker.must('consume', { topic: 'b', window: 1000 });
+  await worker.take(16);
   assert.equal([await inFlight('a'), await inFlight('b')], [2027, 16]);
 
-  await client.admin('remove-channel', { topic, channel: 'a' });
-  worker.ack(first);
-  await worker.take(985);
-  assert.is(await inFlight('b'), 1000);
-});
-
-test('each of many consumers gets a message that is larger than its share of the read-ahead', async () => {
-  const { client, consumer, declare } = await withStream();
-  const channels = Array.from({ length: 100 }, (_, i) => `c${i}`);
-  const bodies = ['a', 'b', 'c'].map((letter, i) => letter.repeat(i === 1 ? 100_000 : 100));
-  await Promise.all(channels.map((channel) => declare(channel)));
-  await client.produce(topic, bodies);
-  // These push the first three out of memory.
-  await client.produce(topic, Array(8).fill('x'.repeat(100_000)));
-  const consumers = await Promise.all(channels.map((channel) => consumer(channel, { window: 3 })));
-  for (const one of consumers) assert.equal(await one.texts(3), bodies);
+  await client.admin('remove-topic', { topic: 'a' });
+  await worker.take(1000 - 16);
 });
 
 test.run();

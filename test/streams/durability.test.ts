@@ -271,4 +271,33 @@ test('kill -9 keeps all that was acknowledged, and streams go on capturing with 
     assert.is((await stream('get', { channel: 'c' })).body.split(' ')[0], expected);
 });
 
+test('many consumers share the read-ahead, and a channel that none reads keeps no read-ahead', async () => {
+  const world = simulatedStorage({ quotaBytes: 2 ** 30 });
+  const { clock, disk, finish } = world;
+  const gateway = await boot(world);
+  const [producer, consumer] = [gateway.connect(), gateway.connect()];
+  const channels = Array.from({ length: 128 }, (_, i) => `c${i}`);
+  const bodies = Array.from({ length: 1000 }, (_, i) => `${i}`.padEnd(1000));
+  await finish(producer.admin('declare-topic', { topic }));
+  await finish(Promise.all(channels.map((channel) => producer.admin('declare-channel', { topic, channel }))));
+  await finish(producer.produce(topic, bodies));
+  /** Resolves to the KB that were read from the disk, and the offsets that came. */
+  async function consume(names) {
+    const before = disk.totals.bytesRead;
+    await finish(Promise.all(names.map((channel) => consumer.must('consume', { topic, channel, window: 1 }))));
+    await clock.advance(100);
+    const deliveries = consumer.pushed.splice(0);
+    for (const channel of names) consumer.send('unconsume', { topic, channel, id: channel });
+    for (const delivery of deliveries) consumer.ack(delivery);
+    await clock.advance(100);
+    consumer.pushed.length = 0;
+    return [(disk.totals.bytesRead - before) / 1024, [...new Set(deliveries.map(({ offset }) => offset))]];
+  }
+  const [readKb, offsets] = await consume(channels);
+  assert.equal([readKb < 128 * 80, offsets], [true, ['0']], `${readKb} KB`);
+  const { groups } = gateway.hub.catalog.find(topic);
+  assert.ok([...groups.values()].every(({ channel }) => channel.reader.records.window.bytes.length === 0));
+  assert.equal(await consume(['c0']), [256, ['1']]);
+});
+
 test.run();

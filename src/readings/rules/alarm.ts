@@ -9,6 +9,8 @@ import { Topic } from '../../base/topic.ts';
 export const MAX_KEPT_BYTES = 4096;
 /** Roughly what V8 takes for an alarm and its timer, beside the two topics and the reading. */
 const OVERHEAD_BYTES = 1024;
+/** About a hundred alarms with small readings. */
+const RESERVED_BYTES = 128 * 1024;
 const NULL = Buffer.from('null');
 
 /** What a rule must remember of one topic across a restart. */
@@ -17,6 +19,27 @@ export interface SavedAlarm {
   ts: number;
   /** Whether it is raised, or was when it became stale. */
   isRaised: boolean;
+}
+
+/** One rule's part of the table of all alarms. Each rule has a reserve, so that a flood in the others cannot stop it. */
+export class AlarmMemory {
+  private bytes = 0;
+
+  constructor(private readonly table: TableMemory) {}
+
+  add(bytes: number): void {
+    this.bytes += bytes;
+    this.table.add(bytes);
+  }
+
+  isFull(): boolean {
+    return this.bytes >= RESERVED_BYTES && this.table.isFull();
+  }
+
+  /** The margin is for the reading of the last alarm that fitted. */
+  mayGrow(): boolean {
+    return this.bytes < RESERVED_BYTES + MAX_KEPT_BYTES || this.table.mayGrow();
+  }
 }
 
 /** One rule's state for one topic. It counts in `memory` until it is closed. */
@@ -33,7 +56,7 @@ export class Alarm {
     source: string,
     readonly topic: string,
     public heardMs: number,
-    private readonly memory: TableMemory,
+    private readonly memory: AlarmMemory,
   ) {
     this.last.topic = new Topic(source);
     this.last.setPayload(NULL);

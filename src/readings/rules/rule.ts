@@ -11,7 +11,7 @@ import { Members, type Value } from '../members.ts';
 import { jsonOf, MAX_LIVE_AGE_MS, MAX_SOURCES, outputTopic, readFields } from '../source.ts';
 import { SUMMARY_PREFIX } from '../summaries/config.ts';
 import { Placeholders, TemplateError } from '../templates/template.ts';
-import { Alarm, MAX_KEPT_BYTES, type SavedAlarm } from './alarm.ts';
+import { Alarm, AlarmMemory, MAX_KEPT_BYTES, type SavedAlarm } from './alarm.ts';
 import { RULE_PREFIX, type ActionConfig, type RuleConfig } from './config.ts';
 
 /** A change of state, with the messages that follow from it. */
@@ -59,6 +59,7 @@ export class Rule {
   private readonly when: Evaluate;
   private readonly clear: Evaluate | undefined;
   private readonly origin: string;
+  private readonly memory: AlarmMemory;
   /** The arrival of the last message, and the time when the first with that arrival was pushed. */
   private arrivalMs = NaN;
   private nowMs = 0;
@@ -72,6 +73,7 @@ export class Rule {
       field: (path: string) => this.members.getter(path),
       latest: (topic: string, path: string) => this.bindLatest(topic, path),
     };
+    this.memory = new AlarmMemory(host.memory);
     this.origin = RULE_PREFIX + config.name;
     this.when = compileExpression(config.when, scope);
     this.clear = config.clear === undefined ? undefined : compileExpression(config.clear, scope);
@@ -136,7 +138,7 @@ export class Rule {
 
   private discover(source: string): Alarm | undefined {
     if (!matches(this.config.on, source)) return undefined;
-    if (this.host.memory.isFull()) {
+    if (this.memory.isFull()) {
       this.skipped.add('memory-full');
       return undefined;
     }
@@ -152,7 +154,7 @@ export class Rule {
       this.skipped.add(topic === undefined ? 'bad-topic' : 'too-many-topics');
       return undefined;
     }
-    const alarm = new Alarm(source, topic, this.host.clock.monotonicMs(), this.host.memory);
+    const alarm = new Alarm(source, topic, this.host.clock.monotonicMs(), this.memory);
     alarm.saved = saved ?? alarm.saved;
     this.alarms.set(source, alarm);
     if (alarm.saved.state !== 'stale') this.checkStale(alarm);

@@ -17,8 +17,9 @@ import { Rule, type RuleHost, type Transition } from './rule.ts';
 
 /** While this many changes wait for the disk, readings are skipped. The first one after that brings the state up to date. */
 const MAX_WAITING = 1024;
-/** The same for the changes of all rules together. A rule with none that waits still takes readings. */
+/** The same for the changes of all rules together. It stops only a rule that has more than its reserve waiting. */
 const MAX_WAITING_BYTES = 8 * 2 ** 20;
+const RESERVED_WAITING_BYTES = 64 * 1024;
 /** Roughly what V8 takes for a message, beside its payload. */
 const MESSAGE_BYTES = 512;
 
@@ -45,6 +46,7 @@ export class RuleRunner {
   /** Transitions that wait for a sync before they are published, and for another after. */
   private readonly unpublished: CommitQueue<Transition>;
   private readonly unconfirmed: CommitQueue<Transition>;
+  private waitingBytes = 0;
   private actions = 0;
   private readonly failed = new Counts();
   private problem: string | undefined;
@@ -108,9 +110,8 @@ export class RuleRunner {
   }
 
   private push(message: Message): void {
-    const { length } = this.unpublished;
-    const isBehind = length >= MAX_WAITING || (length > 0 && this.shared.waitingBytes > MAX_WAITING_BYTES);
-    if (isBehind) this.rule.skipped.add('too-many-changes');
+    const isOverMemory = this.waitingBytes > RESERVED_WAITING_BYTES && this.shared.waitingBytes > MAX_WAITING_BYTES;
+    if (isOverMemory || this.unpublished.length >= MAX_WAITING) this.rule.skipped.add('too-many-changes');
     else this.rule.push(message);
   }
 
@@ -122,8 +123,13 @@ export class RuleRunner {
   }
 
   private enqueue(transition: Transition): void {
-    this.shared.waitingBytes += bytesOf(transition);
+    this.countWaiting(bytesOf(transition));
     this.unpublished.add(transition);
+  }
+
+  private countWaiting(bytes: number): void {
+    this.waitingBytes += bytes;
+    this.shared.waitingBytes += bytes;
   }
 
   private publish(transition: Transition): void {
@@ -156,7 +162,7 @@ export class RuleRunner {
 
   private confirm(batch: readonly Transition[]): void {
     for (const transition of batch) {
-      this.shared.waitingBytes -= bytesOf(transition);
+      this.countWaiting(-bytesOf(transition));
       this.store.confirm(this.config.name, transition.source, transition.saved);
     }
     // Else a power cut would report an action that went out as one that may be missing.
